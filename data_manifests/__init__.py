@@ -1,0 +1,1 @@
+"""The manifests of the public data sets, installed as `neurolit.data_manifests`."""
