@@ -34,6 +34,7 @@ class Recipe(sections.Section):
     training: sections.Training = sections.Training()
     transfer: sections.Transfer = sections.Transfer()
     evaluation: sections.Evaluation = sections.Evaluation()
+    text: sections.Text = sections.Text()
 
 # %% ../../nbs/0_core/06_recipes.ipynb #df3e375c
 def _flatten(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
