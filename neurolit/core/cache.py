@@ -8,8 +8,10 @@ __all__ = ['Array', 'digest', 'cached_json', 'cached_array', 'file_digest']
 # %% ../../nbs/0_core/04_cache.ipynb #07b5180e
 import hashlib
 import json
+import sys
 import time
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -57,11 +59,22 @@ def cached_json(kind: str, key: object, compute: Callable[[], _Value]) -> _Value
         value = json.loads(text)
     return value
 
-# %% ../../nbs/0_core/04_cache.ipynb #b17781e0
+# %% ../../nbs/0_core/04_cache.ipynb #c0b811dc
+@cache
+def _allow_many_open_files() -> None:
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        most = 10_240 if hard == resource.RLIM_INFINITY else hard
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, most), hard))
+
+
 def cached_array(
     kind: str, key: object, compute: Callable[[], tuple[Array, dict[str, Any]]]
 ) -> tuple[Array, dict[str, Any]]:
     """Return the read-only array and description that `compute` gives, computed once for `key`."""
+    _allow_many_open_files()
     entry = _entry(kind, key)
     array_path, description_path = entry.with_suffix(".npy"), entry.with_suffix(".json")
 
