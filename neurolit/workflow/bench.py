@@ -44,8 +44,11 @@ def timed(work: Callable[[], _Result]) -> tuple[_Result, float]:
     result = work()
     return result, time.perf_counter() - start
 
-# %% ../../nbs/8_workflow/30_bench.ipynb #5f57fc3e
-BENCHMARKS = ("train",)
+# %% ../../nbs/8_workflow/30_bench.ipynb #d4f039f4
+BENCHMARKS = (
+    "beam",
+    "train",
+)
 
 
 def run_benchmark(name: str) -> Iterator[Measurement]:
