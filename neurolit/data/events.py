@@ -34,7 +34,7 @@ def triggers(raw: Any) -> Array:
     found = []
     for line in combined[:1] or lines:
         events = mne.find_events(
-            raw, line, consecutive=True, shortest_event=1, initial_event=True, mask=0xFFFF
+            raw, line, consecutive=True, shortest_event=1, initial_event=True, uint_cast=True
         )
         found += [
             ((sample - raw.first_samp) / raw.info["sfreq"], code) for sample, _, code in events
@@ -42,7 +42,7 @@ def triggers(raw: Any) -> Array:
     if not found:
         for name, start, _ in annotations(raw):
             if code := re.fullmatch(r"(?:Stimulus/)?[Ss]?\s*(\d+)", name):
-                found.append((start, int(code[1])))
+                found.append((round(start * raw.info["sfreq"]) / raw.info["sfreq"], int(code[1])))
     return np.unique(np.reshape(found, (-1, 2)), axis=0)
 
 # %% ../../nbs/1_data/05_events.ipynb #66a96deb

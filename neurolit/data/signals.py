@@ -12,7 +12,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..core.cache import Array
-from .recordings import Recording, reading
+from .formats import reading
+from .recordings import Recording
 from .resampling import resample_chunks
 
 # %% ../../nbs/1_data/11_signals.ipynb #e287a1d6
