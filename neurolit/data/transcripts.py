@@ -96,6 +96,13 @@ def _collect(path: Path, intervals: Iterable[_Interval]) -> Transcript:
     if not kept:
         raise InputError(f"{path} holds no word with a length. Check the aligner's output.")
     onsets, offsets, words = zip(*sorted(kept), strict=True)
+    if words[-1].lower() in ("total", "sum") and np.isclose(onsets[-1], sum(onsets[:-1])):
+        raise InputError(f"{path}: {words[-1]!r} is the sum of the other rows. Remove that row.")
+    if sum(offsets) - sum(onsets) > 1.2 * (max(offsets) - onsets[0]):
+        raise InputError(
+            f"{path}: its words lie on top of each other, as when the times of several stimuli "
+            "each start at 0. Give each stimulus a file of its own."
+        )
     return Transcript(words, np.array(onsets), np.array(offsets), dict(dropped))
 
 # %% ../../nbs/1_data/02_transcripts.ipynb #150b3764

@@ -47,7 +47,7 @@ def bertscore_model(language: str, settings: Text) -> tuple[str, int]:
 # %% ../../nbs/7_evaluation/11_bertscore.ipynb #501853d6
 def _load_up_to(name: str, layer: int, compute: Compute) -> Any:
     model = load_pretrained("AutoModel", name, _SETTING, dtype="float32").to(compute.device)
-    layers = getattr(getattr(model, "encoder", None), "layer", [])
+    layers: Any = getattr(getattr(model, "encoder", None), "layer", [])
     if len(layers) < layer:
         raise InputError(
             f"{name!r} is not a BERT-style model with {layer} layers. Change {_SETTING} or "

@@ -41,6 +41,7 @@ class Dense(nn.Module):
         if not self.packed:
             outputs = functional.linear(inputs, self.weight, self.bias)
             return functional.gelu(outputs, approximate="tanh") if self.gelu else outputs
-        after = ("gelu", [], "tanh") if self.gelu else ("none", [], "")
-        outputs = torch.ops.mkldnn._linear_pointwise(inputs, self.weight, self.bias, *after)
-        return outputs
+        after, form = ("gelu", "tanh") if self.gelu else ("none", "")
+        linear = torch.ops.mkldnn._linear_pointwise
+        fused: Tensor = linear(inputs, self.weight, self.bias, after, [], form)
+        return fused

@@ -145,8 +145,8 @@ def _run(
         queries = block.query(normed).float()
         states += block.mix(attentions[block.reach](queries, memory, network.heads, block.scale))
         states += block.mlp(states)
-    states = states[np.searchsorted(ends, tree.ends)]
-    return network.final_norm(states) if layers == len(network.blocks) else states
+    last: Tensor = network.final_norm(states) if layers == len(network.blocks) else states
+    return last[np.searchsorted(ends, tree.ends)]
 
 # %% ../../nbs/3_features/13_networks.ipynb #6a40a779
 def fastest_network(model: Any, compute: Compute) -> PlainNetwork | TreeNetwork:
