@@ -10,6 +10,7 @@ import html
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from difflib import get_close_matches
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
@@ -20,8 +21,9 @@ import pandas as pd
 from ..core.cache import digest
 from ..core.errors import InputError, Problems, unknown
 from ..core.progress import progress
-from .manifest import Manifest, Trial, parse_facts
+from .manifest import Manifest, Trial, parse_facts, raise_with_rest
 from .recordings import Recording, named_channels
+from .sensors import canonical_name
 from .stimuli import Stimulus, find_families
 
 # %% ../../nbs/1_data/08_study.ipynb #2814734d
@@ -41,9 +43,11 @@ class Hearing:
         """Convert seconds of the stimulus to seconds of the recording."""
         return self.origin + seconds * self.stretch
 
-# %% ../../nbs/1_data/08_study.ipynb #860be554
-def _line_up(trial: Trial, recording: Recording, stimulus: Stimulus, notes: list[str]) -> Hearing:
-    onset, header = recording.seconds(trial.onset) + trial.delay, recording.header
+# %% ../../nbs/1_data/08_study.ipynb #77099780
+def _line_up(
+    trial: Trial, recording: Recording, stimulus: Stimulus, onset: float, notes: list[str]
+) -> Hearing:
+    header = recording.header
     first, last = (
         trial.stimulus_start,
         min(trial.stimulus_stop or stimulus.duration, stimulus.duration),
@@ -61,7 +65,7 @@ def _line_up(trial: Trial, recording: Recording, stimulus: Stimulus, notes: list
             "Give it in seconds from the first stored sample."
         )
     if (lost := (last - first) - (stop - start)) > 0.05:
-        cause = "samples were cut out of the recording" if end < header.duration else "not recorded"
+        cause = "the recording is cut or paused there" if end < header.duration else "not recorded"
         notes.append(f"{trial.subject}, {trial.stimulus}: {lost:.1f} s cropped ({cause}).")
     if strangers := named_channels(header, list(trial.bads))[1]:
         raise InputError(f"bads: {unknown('channel', strangers[0], header.names)}")
@@ -85,6 +89,18 @@ def _shared_signals(hearings: Sequence[Hearing]) -> Iterable[str]:
                     f"{late.trial.place}: the trial shares {overlap:.1f} s of its recording with "
                     f"{early.trial.place}. Give each its own onset, or remove a repeated row."
                 )
+
+# %% ../../nbs/1_data/08_study.ipynb #ea2526de
+def _misspelt_drops(dropped: list[str], hearings: Sequence[Hearing]) -> Iterable[str]:
+    headers = [hearing.recording.header for hearing in hearings]
+    unmatched = [set(named_channels(header, dropped)[1]) for header in headers]
+    kept = {canonical_name(name): name for header in headers for name in header.names}
+    for name in sorted(set.intersection(*unmatched) if headers else ()):
+        near = get_close_matches(
+            canonical_name(name), kept.keys() - map(canonical_name, dropped), 1, 0.85
+        )
+        if near and near[0].rstrip("0123456789") != canonical_name(name).rstrip("0123456789"):
+            yield f"drop_channels: no recording has {name!r}. Did you mean {kept[near[0]]!r}?"
 
 # %% ../../nbs/1_data/08_study.ipynb #684ad153
 _DESCRIPTIONS = ("audio", "words", "features", "features_rate")
@@ -143,18 +159,22 @@ class Study:
         ]
         problems = Problems()
         named = _read_stimuli(trials, problems)
-        self.stimuli = {stimulus.name: stimulus for stimulus in named.values()}
         self.hearings = self._line_up_all(trials, named, problems)
         problems.found += _shared_signals(self.hearings)
-        problems.raise_any()
+        problems.found += _misspelt_drops(self.facts.drop_channels, self.hearings)
         if not self.hearings:
+            problems.raise_any()
             raise InputError(f"the study {self.name!r} has no trials.")
+        heard = {hearing.stimulus for hearing in self.hearings}
+        named = {name: stimulus for name, stimulus in named.items() if stimulus in heard}
+        self.stimuli = {stimulus.name: stimulus for stimulus in named.values()}
         names = list(self.stimuli)
         labels = find_families(list(self.stimuli.values()))
         self.family = {name: names[label] for name, label in zip(names, labels, strict=True)}
         for name, stimulus in named.items():
             if (first := self.family[stimulus.name]) != name:
                 self.notes.append(f"{name} is the same speech as {first}, and shares its split.")
+        raise_with_rest(problems, self)
 
     def _line_up_all(
         self, trials: Sequence[Trial], named: dict[str, Stimulus], problems: Problems
@@ -165,8 +185,11 @@ class Study:
             with problems.at(trial.place):
                 recording = Recording(trial.recording, self.facts.montage)
                 recording = recordings.setdefault(_identity(trial.recording), recording)
-                if stimulus := named.get(trial.stimulus):  # else it has been reported
-                    hearings.append(_line_up(trial, recording, stimulus, self.notes))
+                onset = recording.seconds(trial.onset) + trial.delay
+                if recording.header and (
+                    stimulus := named.get(trial.stimulus)
+                ):  # else it is reported
+                    hearings.append(_line_up(trial, recording, stimulus, onset, self.notes))
         return hearings
 
     @classmethod
