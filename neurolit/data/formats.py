@@ -141,7 +141,9 @@ def read_recording(path: Path) -> Any:
         if _is_neuroscan(path):
             return _read_neuroscan(path)
         raw = mne.io.read_raw(path, **options)
-        if sidecars(path):
+        # A recording whose own sidecars are all empty files is read as if it had none.
+        own = [file for file in sidecars(path) if file.parent == path.absolute().parent]
+        if any(file.lstat().st_size for file in own or sidecars(path)):
             raw = _read_bids(path, raw, options)
         _mend_ctf(raw)
         return raw
