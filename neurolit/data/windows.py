@@ -47,15 +47,20 @@ def _hearings_of(study: Study, part: Part) -> list[Hearing]:
 
 
 def list_segments(study: Study, parts: Sequence[Part], recipe: Recipe) -> pd.DataFrame:
-    """List the segments that anyone heard, with their `part`, `split`, `stimulus` and `frame`."""
+    """List the segments that anyone heard.
+
+    Each has its `part`, `split` and `stimulus`, and its first frame as counted in the stimulus
+    (`frame`) and in the part (`start`).
+    """
     rate, rows = recipe.preprocessing.rate, []
     length, hop = round(recipe.segments.window * rate), max(round(recipe.segments.hop * rate), 1)
     for index, part in enumerate(parts):
         span = frames_of(part, rate)
         grid = np.arange(span.start, span.stop - length + 1, hop)
         heard = sum(_covers(hearing, grid, length, rate) for hearing in _hearings_of(study, part))
-        rows += [(index, part.split, part.stimulus, frame) for frame in grid[np.flatnonzero(heard)]]
-    return pd.DataFrame(rows, columns=["part", "split", "stimulus", "frame"])
+        for frame in grid[np.flatnonzero(heard)]:
+            rows.append((index, part.split, part.stimulus, frame, frame - span.start))
+    return pd.DataFrame(rows, columns=["part", "split", "stimulus", "frame", "start"])
 
 # %% ../../nbs/1_data/16_windows.ipynb #a2797004
 @dataclass(frozen=True, eq=False)
@@ -188,7 +193,7 @@ def cut_windows(
     tables, dropped = [], Counter[str]()
     signals: dict[object, Cleaned] = {}
     for hearing in progress(wanted, "Preprocessing", "trial"):
-        key = (hearing.recording.content, tuple(hearing.trial.bads))
+        key = (hearing.recording.content, tuple(hearing.trial.bads), hearing.trial.scale)
         signals[key] = signals.get(key) or preprocess(hearing, study.facts, recipe.preprocessing)
         for index, part in enumerate(parts):
             if part.stimulus == hearing.stimulus.name:

@@ -47,6 +47,7 @@ def timed(work: Callable[[], _Result]) -> tuple[_Result, float]:
 # %% ../../nbs/8_workflow/30_bench.ipynb #d4f039f4
 BENCHMARKS = (
     "beam",
+    "preprocess",
     "train",
 )
 

@@ -1,0 +1,42 @@
+PYTHON ?= python3
+BIN := .venv/bin
+TORCH := torch==2.13.0
+
+.PHONY: demo test lint export lab
+
+demo: .venv/.run  ## Decode simulated listeners, and write a report
+	$(BIN)/neurolit demo
+
+test: .venv/.dev  ## Run the tests and every notebook
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 8 --dist worksteal
+
+lint: .venv/.dev  ## Check style and types
+	$(BIN)/ruff format --check
+	$(BIN)/ruff check
+	$(BIN)/mypy
+
+export: .venv/.dev  ## Format the notebooks, and write the package from them
+	$(BIN)/ruff format
+	$(BIN)/nbdev-clean
+	$(BIN)/nbdev-export
+
+lab: .venv/.lab  ## Open the notebooks in JupyterLab
+	$(BIN)/jupyter lab nbs
+
+# On Linux, PyPI's torch brings gigabytes of CUDA. Without a GPU, take the CPU build: from wherever
+# pip is set to find it, or else from PyTorch's own index.
+.venv/.torch:
+	$(PYTHON) -m venv .venv
+	if [ "$$(uname)" = Linux ] && ! nvidia-smi -L >/dev/null 2>&1; then \
+		$(BIN)/pip install -q --no-deps $(TORCH)+cpu 2>/dev/null || \
+		$(BIN)/pip install -q --no-deps $(TORCH) --index-url https://download.pytorch.org/whl/cpu; \
+	fi
+	touch $@
+
+.venv/.run: pyproject.toml .venv/.torch
+	$(BIN)/pip install -q $(TORCH) -e .
+	touch $@
+
+.venv/.dev .venv/.lab: .venv/.%: pyproject.toml .venv/.torch
+	$(BIN)/pip install -q $(TORCH) -e '.[$*]'
+	touch $@ .venv/.run
