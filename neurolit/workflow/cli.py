@@ -46,6 +46,14 @@ def _simulate(arguments: Namespace) -> None:
     print(f"Wrote the simulated study {simulate(**given)}")
 
 
+def _fetch(arguments: Namespace) -> None:
+    from neurolit.datasets.download import fetch
+
+    root = fetch(arguments.name, arguments.root, arguments.subject, dry_run=arguments.dry_run)
+    if not arguments.dry_run:
+        print(f"Downloaded to {root}")
+
+
 def _check(arguments: Namespace) -> None:
     from neurolit.workflow.check import check
 
@@ -110,6 +118,13 @@ def _add_run(command: ArgumentParser) -> None:
     command.add_argument("--no-reports", action="store_true", help="write only tables and models")
 
 
+def _add_fetch(command: ArgumentParser) -> None:
+    command.add_argument("name", metavar="NAME", help="etard2019, smn4lang, broderick2018, ...")
+    command.add_argument("--root", metavar="DIR", help="by default data/NAME")
+    command.add_argument("--subject", action="append", metavar="ID", help="only these listeners")
+    command.add_argument("--dry-run", action="store_true", help="only state the licence and size")
+
+# %% ../../nbs/8_workflow/40_cli.ipynb #565e3872
 def _add_simulate(command: ArgumentParser) -> None:
     command.add_argument("folder", metavar="DIR", help="a new folder")
     command.add_argument("--listeners", type=int, help="how many (4)")
@@ -143,6 +158,7 @@ def _parser() -> ArgumentParser:
     demo = command(_demo, "decode simulated listeners; no data needed")
     demo.add_argument("--out", metavar="DIR", help="by default reports/demo")
     _add_simulate(command(_simulate, "write a simulated study as real files with a manifest"))
+    _add_fetch(command(_fetch, "download a public data set"))
     _add_study(command(_check, "validate and summarise a study"))
     _add_run(command(_run, "train, test and report"))
     template = command(_template, "print the path of a report template, for papermill")
