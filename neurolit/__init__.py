@@ -19,6 +19,7 @@ _HOMES = {
     "Trial": "data.manifest",
     "check": "workflow.check",
     "demo": "workflow.demo",
+    "fetch": "datasets.download",
     "load_model": "decoding.saved_model",
     "load_recipe": "core.recipes",
     "open_study": "workflow.names",

@@ -15,7 +15,7 @@ from ..data.manifest import Trial
 from ..data.tables import parse_number, read_table
 from ..data.transcripts import Transcript, make_transcript
 from .importing import Importing
-from .probes import check_mains, probe_listeners, remembered
+from .probes import check_mains, remembered
 
 # %% ../../nbs/2_datasets/12_armeni2022.ipynb #fb66ad52
 _PARTS = (7, 7, 6, 8, 6, 7, 6, 7, 6, 6)  # in each session
@@ -77,5 +77,3 @@ def add_trials(found: Importing) -> None:
         _add_session(found, subject, number, words)
     found.trials = [replace(trial, words=words.get(trial.stimulus)) for trial in found.trials]
     check_mains(found)
-    if grades := sorted({str(seen["grade"]) for seen in probe_listeners(found).values()}):
-        found.notes.append(f"The files have gradient compensation of grade {' and '.join(grades)}.")

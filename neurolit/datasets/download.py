@@ -87,7 +87,9 @@ def _gigabytes(size: int) -> str:
 
 def _listeners(release: Release, subjects: Iterable[str] | str) -> list[str]:
     given = [subjects] if isinstance(subjects, str) else subjects
+    padded = {known.lstrip("0"): known for known in release.subjects}
     names = [str(name).removeprefix("sub-") for name in given]
+    names = [padded.get(name.lstrip("0"), name) for name in names]
     if wrong := [name for name in names if name not in release.subjects]:
         raise InputError(*(unknown("listener", name, release.subjects) for name in wrong))
     return names

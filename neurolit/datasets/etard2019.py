@@ -28,6 +28,6 @@ def add_trials(found: Importing) -> None:
                         f"part{part}",
                         "storyBegin",
                         features=features,
-                        features_rate=100,
+                        features_rate=100.0,
                     )
                 )

@@ -75,15 +75,20 @@ def _osf(url: str, session: requests.Session, skips: Callable[[str], bool]) -> I
         url = response.json()["links"].get("next")
 
 
-def _hugging_face(source: Download, project: str) -> Iterator[RemoteFile]:
-    from huggingface_hub import HfApi, RepoFile, hf_hub_url
-
-    where = {"repo_type": "dataset", "revision": source.version}
-    for file in HfApi(source.url, token=False).list_repo_tree(project, recursive=True, **where):
-        if isinstance(file, RepoFile):
-            url = hf_hub_url(project, file.path, endpoint=source.url, **where)
-            checksum = f"sha256:{file.lfs.sha256}" if file.lfs else f"git:{file.blob_id}"
-            yield RemoteFile(file.path, url, file.size, checksum)
+def _hugging_face(
+    source: Download, project: str, session: requests.Session
+) -> Iterator[RemoteFile]:
+    url = f"{source.url}/api/datasets/{project}/tree/{source.version}?recursive=true"
+    while url:
+        response = session.get(url, timeout=TIMEOUT)
+        response.raise_for_status()
+        for file in response.json():
+            if file["type"] == "file":
+                link = f"{source.url}/datasets/{project}/resolve/{source.version}/{quote(file['path'])}"
+                large = file.get("lfs")
+                checksum = f"sha256:{large['oid']}" if large else f"git:{file['oid']}"
+                yield RemoteFile(file["path"], link, int(file["size"]), checksum)
+        url = response.links.get("next", {}).get("url", "")
 
 # %% ../../nbs/2_datasets/30_hosts.ipynb #560bec0d
 def _check_name(name: str) -> None:
@@ -112,7 +117,7 @@ def _listed(source: Download, skips: Callable[[str], bool]) -> Iterator[RemoteFi
             if source.host == "openneuro":
                 yield from _openneuro(source, project, session)
             elif source.host == "huggingface":
-                yield from _hugging_face(source, project)
+                yield from _hugging_face(source, project, session)
             else:
                 url = f"{source.url}/nodes/{project}/files/osfstorage/"
                 gone = session.head(url, timeout=TIMEOUT).status_code in (401, 403, 404, 410)
@@ -133,7 +138,7 @@ def list_files(source: Download, subjects: list[str]) -> list[RemoteFile]:
     known = {row["path"]: row["checksum"] for row in rows.values()}
     try:
         listed = {file.path: file for file in _listed(source, skips)}
-    except Exception as error:  # the network, the host's answer and its client fail in many ways
+    except Exception as error:  # the network and the host's answer fail in many ways
         raise InputError(
             f"{source.url} did not list the files ({type(error).__name__}: {error}). Try again later, "
             "or download them yourself and pass their folder as --root."

@@ -6,8 +6,8 @@
 __all__ = ['is_downloaded', 'Importing', 'finish']
 
 # %% ../../nbs/2_datasets/01_importing.ipynb #0a53fcb1
+import os
 import re
-from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -128,11 +128,11 @@ def _correction_notes(found: Importing, trials: list[Trial]) -> list[str]:
 
 
 def _missing_notes(found: Importing) -> list[str]:
-    present = Counter(trial.subject for trial in found.trials)
+    present = {trial.subject for trial in found.trials}
     owners = dict.fromkeys(filter(None, found.missing.values()))
     absent = [subject for subject in owners if subject not in present]
     files = [
-        path.relative_to(found.root).as_posix()
+        Path(os.path.relpath(path, found.root)).as_posix()
         for path, subject in found.missing.items()
         if subject not in absent or not present
     ]

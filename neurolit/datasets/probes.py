@@ -64,7 +64,7 @@ def _mains(values: Array, rate: float) -> int:
 
 
 def probe(path: Path) -> dict[str, Any]:
-    """Return a recording's typical `step`, its `mains` frequency and its CTF compensation `grade`."""
+    """Return a recording's typical `step` between samples, and its `mains` frequency or 0."""
     recording = Recording(path)
 
     def read() -> dict[str, Any]:
@@ -74,8 +74,7 @@ def probe(path: Path) -> dict[str, Any]:
             kinds = np.array(raw.get_channel_types())
             picks = np.flatnonzero(kinds == ("mag" if "mag" in kinds else "eeg"))
             steps = np.diff(raw.get_data(picks, middle, middle + round(4 * rate)))
-            step, grade = float(np.median(np.abs(steps))), raw.compensation_grade or 0
-            return {"step": step, "mains": _mains(steps, rate), "grade": int(grade)}
+            return {"step": float(np.median(np.abs(steps))), "mains": _mains(steps, rate)}
 
     return cached_json("probes", [1, recording.content], read)
 

@@ -32,6 +32,10 @@ def open_manifest(manifest: str | Path, root: str | Path | None = None) -> Manif
         )
     if path.suffix.lower() == ".toml" and "base" in read_toml(path):
         release = load_release(path)
+        if path.stem == release.name == "manifest":
+            is_bids = release.importer == "bids"
+            name = path.resolve().parent.name if is_bids else release.default_root.name
+            release, root = release.model_copy(update={"name": name}), root or path.parent
         return import_release(
             release, root or (path.parent if release.importer == "bids" else None)
         )
