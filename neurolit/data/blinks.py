@@ -50,15 +50,20 @@ def _decompose(fitting: Array) -> tuple[Array, Array]:
 # %% ../../nbs/1_data/12_blinks.ipynb #cddc73d1
 def _follows_eyes(sources: Array, eyes: Array) -> Array:
     count = sources.shape[1]
-    return np.asarray(np.abs(np.corrcoef(sources.T, eyes.T)[:count, count:]).max(axis=1) > 0.5)
+    correlations = np.atleast_2d(np.corrcoef(sources.T, eyes.T))[:count, count:]
+    return np.asarray((np.abs(correlations) > 0.5).any(axis=1))
 
 
-def _looks_like_blinks(sources: Array, patterns: Array, positions: Array) -> Array:
-    centred = sources - sources.mean(axis=0)
-    kurtosis = (centred**4).mean(axis=0) / centred.var(axis=0) ** 2 - 3
+def _has_blinks_shape(sources: Array) -> Array:
+    standard = (sources - sources.mean(axis=0)) / sources.std(axis=0)
+    squares = standard * standard
+    skew, kurtosis = (squares * standard).mean(axis=0), (squares * squares).mean(axis=0) - 3
+    return np.asarray((kurtosis > 3) & (np.abs(skew) > 1))
+
+
+def _lies_at_front(patterns: Array, positions: Array) -> Array:
     weights = patterns**4  # all but the strongest sensors count for little
-    forward = positions[:, 1] @ weights / weights.sum(axis=0)
-    return np.asarray((kurtosis > 4) & (forward > 0.55))
+    return np.asarray(positions[:, 1] @ weights / weights.sum(axis=0) > 0.4)
 
 # %% ../../nbs/1_data/12_blinks.ipynb #4060a5c3
 def remove_blinks(
@@ -83,10 +88,10 @@ def remove_blinks(
     fitting = band_pass(values, rate, 1, 0)
     unmixing, patterns = _decompose(fitting[usable][:: -(-usable.sum() // _SAMPLES)])
     sources = band_pass(fitting @ unmixing.T.astype(values.dtype), rate, 0, 10)[usable]
-    if eyes.shape[1]:
-        blinks = _follows_eyes(sources, band_pass(eyes, rate, 1, 10)[usable])
-    else:
-        blinks = _looks_like_blinks(sources, patterns, positions)
+    eyes = (band_pass(eyes, rate, 1, 10) if eyes.size else eyes)[usable]
+    blinks = _lies_at_front(patterns, positions) & (
+        _has_blinks_shape(sources) | _follows_eyes(sources, eyes)
+    )
     removed, filters = (
         patterns[:, blinks].T.astype(values.dtype),
         unmixing[blinks].astype(values.dtype),

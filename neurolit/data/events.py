@@ -7,6 +7,7 @@ __all__ = ['annotations', 'triggers', 'find_onset']
 
 # %% ../../nbs/1_data/05_events.ipynb #5d6caad5
 import re
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -45,10 +46,10 @@ def triggers(raw: Any) -> Array:
                 found.append((round(start * raw.info["sfreq"]) / raw.info["sfreq"], int(code[1])))
     return np.unique(np.reshape(found, (-1, 2)), axis=0)
 
-# %% ../../nbs/1_data/05_events.ipynb #66a96deb
-def _times_of(raw: Any, event: str) -> list[float]:
+# %% ../../nbs/1_data/05_events.ipynb #3d544287
+def _times_of(raw: Any, event: str, read_triggers: Callable[[Any], Array]) -> list[float]:
     if trigger := re.fullmatch(r"trigger\s*:\s*(\d+)", event, re.IGNORECASE):
-        times, codes = triggers(raw).T
+        times, codes = read_triggers(raw).T
         if int(trigger[1]) not in codes:
             present = ", ".join(f"{code:.0f}" for code in np.unique(codes)[:20]) or "none"
             raise InputError(f"the recording has no trigger {trigger[1]}. It has: {present}.")
@@ -61,11 +62,11 @@ def _times_of(raw: Any, event: str) -> list[float]:
     )
 
 
-def find_onset(raw: Any, onset: str) -> float:
+def find_onset(raw: Any, onset: str, read_triggers: Callable[[Any], Array] = triggers) -> float:
     """Return the time of `NAME`, `NAME#N`, `trigger:CODE` or `trigger:CODE#N`."""
     repeat = re.fullmatch(r"(.+?)\s*#(\d+)", onset)
     event = repeat[1] if repeat else onset
-    times = _times_of(raw, event)
+    times = _times_of(raw, event, read_triggers)
     number = int(repeat[2]) if repeat else 1
     if not 1 <= number <= len(times) or (len(times) > 1 and not repeat):
         raise InputError(

@@ -18,6 +18,7 @@ import numpy as np
 from ..core.errors import InputError
 from ..core.files import require_file
 from .events import annotations
+from .tables import read_table
 
 # %% ../../nbs/1_data/06_formats.ipynb #e4329a93
 @contextmanager
@@ -123,7 +124,10 @@ def _read_bids(path: Path, plain: Any, options: dict[str, Any]) -> Any:
             raw.annotations.append(raw.first_time + start, stop - start, name)
     digitised = [file for file in sidecars(path) if file.name.endswith("CapTrak_electrodes.tsv")]
     if digitised and not raw.info["dig"]:
-        places = mne.channels.read_custom_montage(digitised[0]).get_positions()["ch_pos"]
+        rows = read_table(digitised[0], ["name", "x", "y", "z"]).values()
+        places = {
+            row["name"]: [float(row[axis]) for axis in "xyz"] for row in rows if row["x"] != "n/a"
+        }
         montage = mne.channels.make_dig_montage(places, coord_frame="head")
         raw.set_montage(montage, on_missing="ignore")
     return raw

@@ -15,12 +15,14 @@ from ..core.cache import Array, cached_array
 from ..core.errors import InputError
 from ..core.sections import Preprocessing
 from .blinks import band_pass, remove_blinks
+from .formats import reading
 from .manifest import Facts
-from .recordings import Recording, named_channels, pick_sensors
+from .recordings import Header, Recording, named_channels, pick_sensors
 from .scaling import robust_scale, whiten
 from .sensors import Sensors, canonical_name
-from .signals import read_signal, within
+from .signals import Signal, read_signal, within
 from .study import Hearing
+from .tsss import has_sss_rank, maxwell_bases, tsss, why_not_tsss
 
 # %% ../../nbs/1_data/15_preprocessing.ipynb #acc45b38
 @dataclass(frozen=True, eq=False)
@@ -76,7 +78,7 @@ def _without_blinks(
     scaled = robust_scale(values, usable, sensors.kinds)
     cleaned, removed = remove_blinks(scaled, rate, sensors.positions, eyes, usable)
     record["removed"] = removed.astype(float).round(3).tolist()
-    judged = "the EOG" if eyes.shape[1] else "shape and place, as there is no EOG"
+    judged = "place, shape and the EOG" if eyes.shape[1] else "place and shape (no EOG)"
     record["notes"].append(f"ICA removed {len(removed)} component(s), judged by {judged}.")
     return cleaned
 
@@ -102,6 +104,69 @@ def _clean(
     values = values.clip(-settings.clamp, settings.clamp)
     return whiten(values, usable) if settings.whiten else values
 
+# %% ../../nbs/1_data/15_preprocessing.ipynb #6c849d7c
+def _helmet(
+    header: Header, picks: list[int], left_out: set[int], is_asked: bool, notes: list[str]
+) -> list[int]:
+    """Return the channels that tSSS is to filter; none where it does not apply."""
+    is_meg, is_needed = header.kinds[picks[0]] != "eeg", header.maxwell == "needed"
+    if not is_asked and not (is_meg and is_needed):
+        return []
+    placed = np.isfinite(header.positions).all(axis=1) & np.isin(header.kinds, ["mag", "grad"])
+    helmet = sorted(set(np.flatnonzero(placed).tolist()) - left_out) if is_meg else []
+    if reason := why_not_tsss(header, [header.kinds[index] for index in helmet]):
+        warning = " The recording's active shielding distorts its signal." * (is_meg and is_needed)
+        notes.append(f"tSSS was skipped: {reason}.{warning}")
+        return []
+    if not is_asked:
+        notes.append("The recording was made with active shielding, so it needs tSSS.")
+    return helmet
+
+
+def _apply_tsss(
+    recording: Recording, signal: Signal, helmet: list[int], rate: float, notes: list[str]
+) -> None:
+    header, columns = recording.header, np.flatnonzero(~signal.is_dead[: len(helmet)])
+    live, values = [helmet[column] for column in columns], signal.values[:, columns]
+    reason = why_not_tsss(header, [header.kinds[index] for index in live])
+    info = recording.open().info
+    if not reason and not np.linalg.norm(info["chs"][live[0]]["loc"][:3]) > 0:
+        reason = "the file holds no sensor geometry"
+    if reason or has_sss_rank(values):
+        notes.append(f"tSSS was skipped: {reason or 'the rank is that of Maxwell-filtered data'}.")
+        return
+    with reading(recording):
+        bases = maxwell_bases(info, live)
+    rebuilt = tsss(recording, live, values, signal.offset[columns], rate, bases)
+    signal.values[:, columns] = values
+    noisy = ", ".join(header.names[live[column]] for column in rebuilt)
+    notes.append("tSSS was applied." + (f" It rebuilt the noisy sensors {noisy}." if noisy else ""))
+
+# %% ../../nbs/1_data/15_preprocessing.ipynb #984ccf80
+def _read(
+    recording: Recording, excluded: list[str], settings: Preprocessing, notes: list[str]
+) -> tuple[list[int], Array, Array, list[list[float]]]:
+    """Return the live sensors, their values, those of the EOG, and the bad spans."""
+    header = recording.header
+    picks, remarks = pick_sensors(header, settings.sensors, excluded)
+    notes += remarks
+    left_out = named_channels(header, header.bads + excluded)[0]
+    helmet = _helmet(header, picks, left_out, settings.tsss, notes)
+    eyes = [at for at, kind in enumerate(header.kinds) if kind == "eog" and at not in left_out]
+    channels = np.array((helmet or picks) + (eyes if settings.ica else []))
+    signal = read_signal(recording, channels.tolist(), settings.rate)
+    if dead := [header.names[index] for index in channels[signal.is_dead]]:
+        notes.append(f"Left out for being flat or NaN: {', '.join(dead)}.")
+    if helmet:
+        _apply_tsss(recording, signal, helmet, settings.rate, notes)
+    kept, is_eye = (np.isin(channels, wanted) & ~signal.is_dead for wanted in (picks, eyes))
+    return (
+        channels[kept].tolist(),
+        signal.values[:, kept],
+        signal.values[:, is_eye],
+        signal.bad_spans,
+    )
+
 # %% ../../nbs/1_data/15_preprocessing.ipynb #9c3bdeed
 def _sensors(recording: Recording, picks: list[int]) -> Sensors:
     header = recording.header
@@ -110,29 +175,23 @@ def _sensors(recording: Recording, picks: list[int]) -> Sensors:
 
 
 def _preprocess(
-    recording: Recording, excluded: list[str], line: float, settings: Preprocessing
+    recording: Recording, excluded: list[str], line: float, sign: int, settings: Preprocessing
 ) -> tuple[Array, dict[str, Any]]:
-    header, rate = recording.header, settings.rate
-    picks, notes = pick_sensors(header, settings.sensors, excluded)
-    left_out = named_channels(header, header.bads + excluded)[0]
-    eyes = [at for at, kind in enumerate(header.kinds) if kind == "eog" and at not in left_out]
-    signal = read_signal(recording, picks + eyes, rate)
-    channels, is_eye = np.array(picks + eyes), np.arange(len(picks + eyes)) >= len(picks)
-    kept, usable = ~signal.is_dead & ~is_eye, ~within(signal.bad_spans, rate, 0, len(signal.values))
-    if not kept.any() or usable.sum() < 4:
+    rate, notes = settings.rate, list[str]()
+    picks, values, eyes, bad_spans = _read(recording, excluded, settings, notes)
+    usable = ~within(bad_spans, rate, 0, len(values))
+    if not picks or usable.sum() < 4:
         raise InputError(f"{recording} is flat, NaN or marked bad throughout. Remove its rows.")
-    if dead := [header.names[index] for index in channels[signal.is_dead]]:
-        notes.append(f"Left out for being flat or NaN: {', '.join(dead)}.")
-    sensors, values = _sensors(recording, channels[kept].tolist()), signal.values[:, kept]
     record = {"notes": notes, "removed": [], "spectrum_before": _spectrum(values, rate)}
     if settings.notch:
-        values = _notch(values, rate, min(rate, header.rate) / 2, line, notes)
-    values = _clean(
-        values, sensors, signal.values[:, is_eye & ~signal.is_dead], usable, settings, record
-    )
+        values = _notch(values, rate, min(rate, recording.header.rate) / 2, line, notes)
+    values = _clean(values, _sensors(recording, picks), eyes, usable, settings, record)
     record["spectrum_after"] = _spectrum(values, rate)
-    facts = {"picks": channels[kept].tolist(), "bad_spans": signal.bad_spans, "record": record}
-    return values.astype(np.float16), facts
+    return (sign * values).astype(np.float16), {
+        "picks": picks,
+        "bad_spans": bad_spans,
+        "record": record,
+    }
 
 # %% ../../nbs/1_data/15_preprocessing.ipynb #6b07c763
 def preprocess(hearing: Hearing, facts: Facts, settings: Preprocessing) -> Cleaned:
@@ -140,8 +199,14 @@ def preprocess(hearing: Hearing, facts: Facts, settings: Preprocessing) -> Clean
     recording = hearing.recording
     excluded = sorted({*facts.drop_channels, *hearing.trial.bads})
     line = facts.line_frequency or recording.header.line_frequency
-    key = [1, recording.content, excluded, line, settings.model_dump(exclude={"delay"})]
-    values, saved = cached_array(
-        "recordings", key, lambda: _preprocess(recording, excluded, line, settings)
-    )
+    sign = 1 if hearing.trial.scale > 0 else -1
+    key = [2, recording.content, excluded, line, sign, settings.model_dump(exclude={"delay"})]
+
+    def compute() -> tuple[Array, dict[str, Any]]:
+        from threadpoolctl import threadpool_limits
+
+        with threadpool_limits(1):  # the matrices are small, and threads would wait on each other
+            return _preprocess(recording, excluded, line, sign, settings)
+
+    values, saved = cached_array("recordings", key, compute)
     return Cleaned(values, _sensors(recording, saved["picks"]), saved["bad_spans"], saved["record"])

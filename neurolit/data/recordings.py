@@ -18,7 +18,7 @@ import numpy as np
 from ..core.cache import Array, cached_json, digest, file_digest
 from ..core.errors import InputError
 from ..core.files import require_file
-from .events import annotations, find_onset
+from .events import annotations, find_onset, triggers
 from .formats import read_recording, reading, sidecars
 from neurolit.data.sensors import (
     STANDARD_MONTAGE,
@@ -166,12 +166,32 @@ class Recording:
 
         return Header(**cached_json("headers", [2, self.content], read))
 
+    @cached_property
+    def _triggers(self) -> Array:  # finding them reads the whole file
+        def read() -> Any:
+            with reading(self):
+                return triggers(self.open()).tolist()
+
+        return np.reshape(cached_json("triggers", [1, self.content], read), (-1, 2))
+
+    def event_times(self, like: str) -> list[float]:
+        """Return the times of all triggers if the onset `like` is one, or else of all annotations."""
+        if like.lower().startswith("trigger"):
+            return [float(time) for time in self._triggers[:, 0]]
+
+        def read() -> list[float]:
+            return [
+                at for name, at, _ in annotations(self.open()) if not name.upper().startswith("BAD")
+            ]
+
+        return cached_json("annotations", [1, self.content], read)
+
     def seconds(self, onset: float | str) -> float:
         """Return the time of a trial's `onset`, from the first stored sample."""
 
         def find() -> float:
             with reading(self):
-                return find_onset(self.open(), str(onset))
+                return find_onset(self.open(), str(onset), lambda _: self._triggers)
 
         return (
             cached_json("onsets", [2, self.content, onset], find)

@@ -48,8 +48,11 @@ def flatten(points: Array) -> Array:
     radius, azimuth = np.arctan2(np.hypot(x, y), z) / (np.pi / 2), np.arctan2(y, x)
     return np.stack([radius * np.cos(azimuth), radius * np.sin(azimuth)], axis=1)
 
-# %% ../../nbs/1_data/04_sensors.ipynb #2b77fa3c
-_SPHERES = [(0, 0, 0), (0, 0, 0.04)]  # an ideal cap: around the origin, or in head coordinates
+# %% ../../nbs/1_data/04_sensors.ipynb #73273300
+_SPHERES = [
+    (0.0, 0.0, 0.0),
+    (0, 0, 0.04),
+]  # an ideal cap: around the origin, or in head coordinates
 _HEADS = [(0, 0.015, 0.045), (0, -0.017, 0)]  # a real head: in head or in MNI coordinates
 
 
@@ -107,6 +110,16 @@ def _helmet_centre(points: Array, coil_types: Array) -> Array:
     fitted = np.linalg.lstsq(np.c_[2 * points, np.ones(len(points))], (points**2).sum(axis=1))[0]
     return np.asarray(fitted[:3].round(2))
 
+# %% ../../nbs/1_data/04_sensors.ipynb #8d56fd0e
+def _standard_helmet(names: Sequence[str]) -> Array:
+    import mne
+
+    systems = map(mne.channels.read_meg_canonical_info, ("neuromag", "ctf275"))
+    known = {
+        canonical_name(each["ch_name"]): each["loc"] for info in systems for each in info["chs"]
+    }
+    return np.array([known.get(canonical_name(name), np.full(12, np.nan)) for name in names])
+
 # %% ../../nbs/1_data/04_sensors.ipynb #600dbf77
 def map_channels(info: Any, kinds: Sequence[str], montage: str = "") -> Array:
     """Return each channel's map position, shape (channels, 2), with NaN where there is none.
@@ -115,8 +128,10 @@ def map_channels(info: Any, kinds: Sequence[str], montage: str = "") -> Array:
     """
     locations = np.array([channel["loc"] for channel in info["chs"]], dtype=float)
     points, kind = locations[:, :3], np.array(kinds)
-    positions = np.full((len(points), 2), np.nan)
-    meg = np.isin(kind, ["mag", "grad"]) & (np.linalg.norm(points, axis=1) > 0)
+    positions, meg = np.full((len(points), 2), np.nan), np.isin(kind, ["mag", "grad"])
+    if meg.any() and not (np.linalg.norm(points[meg], axis=1) > 0).any():
+        locations[meg] = _standard_helmet(np.array(info["ch_names"])[meg].tolist())
+    meg &= np.linalg.norm(points, axis=1) > 0
     offsets = np.where((kind == "grad")[:, None], 0.012 * locations[:, 3:6], 0)
     coil_types = np.array([int(channel["coil_type"]) & 0xFFFF for channel in info["chs"]])
     positions[meg] = flatten((points + offsets)[meg] - _helmet_centre(points[meg], coil_types[meg]))

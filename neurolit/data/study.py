@@ -71,6 +71,28 @@ def _line_up(
         raise InputError(f"bads: {unknown('channel', strangers[0], header.names)}")
     return Hearing(trial, recording, stimulus, start, stop, origin, stretch)
 
+# %% ../../nbs/1_data/08_study.ipynb #e19dffce
+def _end_marker_note(hearing: Hearing) -> Iterable[str]:
+    trial, stimulus = hearing.trial, hearing.stimulus
+    has_known_end = stimulus.audio is not None or stimulus.features is not None
+    if (
+        not isinstance(trial.onset, str)
+        or trial.drift_ppm
+        or trial.stimulus_stop
+        or not has_known_end
+    ):
+        return
+    onset, length = hearing.recording.seconds(trial.onset), stimulus.duration - trial.stimulus_start
+    later = [
+        at - onset for at in hearing.recording.event_times(trial.onset) if at > onset + length / 2
+    ]
+    if later and 0.05 < abs(miss := min(later) - length) < 0.01 * length:
+        yield (
+            f"{trial.subject}, {trial.stimulus}: the start and end markers span {length + miss:.2f} s, "
+            f"but the stimulus lasts {length:.2f} s. If the clocks drift, set drift_ppm to "
+            f"{1e6 * miss / length:.0f}; `check --align` can tell."
+        )
+
 # %% ../../nbs/1_data/08_study.ipynb #278ce1b7
 def _shared_signals(hearings: Sequence[Hearing]) -> Iterable[str]:
     by_signal = defaultdict(list)
@@ -190,6 +212,7 @@ class Study:
                     stimulus := named.get(trial.stimulus)
                 ):  # else it is reported
                     hearings.append(_line_up(trial, recording, stimulus, onset, self.notes))
+                    self.notes += _end_marker_note(hearings[-1])
         return hearings
 
     @classmethod

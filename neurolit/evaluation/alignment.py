@@ -8,6 +8,7 @@ __all__ = ['Alignment', 'estimate_alignment', 'plot_alignment']
 # %% ../../nbs/7_evaluation/31_alignment.ipynb #fab6631c
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -145,7 +146,9 @@ def estimate_alignment(study: Study, recipe: Recipe) -> Alignment:
         pairing, span = _pair(study, hearing, recipe, axis)
         return np.asarray(pairing.response() * np.sqrt(len(span)))
 
-    shared = _shared_lag(sum(map(response, progress(hearings, "Preprocessing", "trial"))))
+    shared = _shared_lag(
+        reduce(np.add, map(response, progress(hearings, "Preprocessing", "trial")))
+    )
     lags = REACH + shared + _WINDOW
     responses = np.stack(
         [response(each)[lags] for each in progress(hearings, "Responses", "trial")]

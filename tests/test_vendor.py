@@ -1,0 +1,179 @@
+"""Real files of each vendor are read with the right channels and amplitudes, or refused."""
+
+from collections import Counter
+from dataclasses import replace
+
+import mne
+import numpy as np
+import pytest
+
+from neurolit.core.errors import InputError
+from neurolit.core.recipes import Recipe
+from neurolit.core.sections import Preprocessing
+from neurolit.data.manifest import Trial, read_manifest
+from neurolit.data.preprocessing import preprocess
+from neurolit.data.recordings import Recording, pick_sensors
+from neurolit.data.sensors import STANDARD_MONTAGE, canonical_name, map_channels
+from neurolit.data.signals import read_signal
+from neurolit.data.study import Study
+from neurolit.data.tsss import maxwell_bases, tsss
+from neurolit.evaluation.alignment import estimate_alignment
+from neurolit.workflow.check import check
+
+SHIELDED = "neuromag/test_move_anon_erm_raw.fif"
+MAXFILTERED = "neuromag/test_move_anon_erm_st1_raw_sss.fif"
+SAMPLE = "neuromag/sample_audvis_trunc_raw_sss.fif"
+CTF = "ctf/testdata_ctf_short_discontinuous.ds"
+KIT = "kit/MQKIT_125_2sec.con"
+BIDS = "bids_brainvision/sub-01/ses-eeg/eeg/sub-01_ses-eeg_task-rest_eeg.vhdr"
+CNT = "neuroscan_cnt/scan41_short.cnt"
+PLAUSIBLE = {"eeg": (1e-6, 3e-4), "mag": (5e-14, 1e-11), "grad": (1e-12, 1e-10)}
+
+
+@pytest.fixture(scope="module")
+def vendor(real_data):
+    mne.set_log_level("ERROR")
+    return real_data / "vendor"
+
+
+def study_of(path, montage=""):
+    trial = Trial("01", path, "story", features=np.arange(200.0), features_rate=100)
+    return Study.from_trials([trial], montage=montage)
+
+
+def cleaned(path, montage="", **settings):
+    study = study_of(path, montage)
+    return preprocess(study.hearings[0], study.facts, Preprocessing(**settings))
+
+
+@pytest.mark.parametrize(
+    ("file", "montage", "sensors", "expected"),
+    [
+        (SHIELDED, "", "auto", {"mag": 102, "grad": 204}),
+        (MAXFILTERED, "", "grad", {"grad": 204}),
+        (SAMPLE, "", "mag", {"mag": 102}),
+        (SAMPLE, "", "eeg", {"eeg": 60}),
+        (CTF, "", "auto", {"mag": 273}),
+        (KIT, "", "grad", {"mag": 125}),
+        ("brainvision/test.vhdr", STANDARD_MONTAGE, "auto", {"eeg": 26}),
+        ("bdf/test.bdf", "biosemi64", "auto", {"eeg": 64}),
+        ("edf/test.edf", "biosemi256", "auto", {"eeg": 128}),
+    ],
+)
+def test_channels_and_amplitudes(vendor, file, montage, sensors, expected):
+    result = cleaned(vendor / file, montage, sensors=sensors)
+    assert Counter(result.sensors.kinds) == expected
+    assert np.isfinite(result.values).all() and result.values.astype(float).std(axis=0).min() > 0.3
+    for kind in expected:
+        low, high = PLAUSIBLE[kind]
+        assert low < Recording(vendor / file).header.amplitudes[kind] < high
+
+
+@pytest.mark.parametrize("file", [CNT, "edf/test.edf", "bdf/test.bdf", "brainvision/test.vhdr"])
+def test_no_positions_is_refused_with_the_fix(vendor, file):
+    with pytest.raises(InputError, match=r"no position.*Set montage"):
+        pick_sensors(Recording(vendor / file).header, "auto", [])
+
+
+def test_16_bit_cnt(vendor):
+    right = mne.io.read_raw_cnt(vendor / CNT, data_format="int16")
+    recording = Recording(vendor / CNT)
+    assert np.array_equal(recording.open().get_data(), right.get_data())
+    assert recording.seconds(f"{right.annotations.description[0]}#1") == right.annotations.onset[0]
+
+
+def test_ctf_is_compensated_and_cropped_at_its_clock_jump(vendor):
+    study = study_of(vendor / CTF)
+    assert study.hearings[0].stop == pytest.approx(1201 / 1200) and "paused" in study.notes[0]
+    third_order = mne.io.read_raw_ctf(vendor / CTF, preload=True).apply_gradient_compensation(3)
+    ours = study.hearings[0].recording.open().get_data("mag")
+    assert np.allclose(ours, third_order.get_data("mag"), rtol=1e-6, atol=0)
+
+
+def test_biosemi_status(vendor):
+    raw = mne.io.read_raw_bdf(vendor / "bdf/test.bdf")
+    codes = raw.get_data("Status")[0].astype(int) & 0xFFFF
+    change = np.flatnonzero(codes != codes[0])[0]
+    onset = Recording(vendor / "bdf/test.bdf").seconds(f"trigger:{codes[change]}#1")
+    assert onset == change / 2048
+
+
+def test_bids_sidecars(vendor):
+    header = Recording(vendor / BIDS).header
+    assert (header.bads, header.line_frequency) == (["PO10"], 60)
+    assert cleaned(vendor / BIDS).sensors.kinds == ("eeg",) * 63
+    stored = np.fromfile((vendor / BIDS).with_suffix(".eeg"), "<i2").reshape(-1, 69)
+    assert np.allclose(Recording(vendor / BIDS).open().get_data("Fp1"), 1e-7 * stored[:, 0])
+    assert header.kinds[-5:-2] == ["ecg", "eog", "eog"]
+    assert Recording(vendor / BIDS).seconds("show_stimulus") == pytest.approx(0.2)
+
+
+def test_tsss_matches_maxfilter(vendor):
+    recording = Recording(vendor / SHIELDED)
+    picks, rate = pick_sensors(recording.header, "meg", [])[0], recording.header.rate
+    signal = read_signal(recording, picks, rate)
+    bases = maxwell_bases(recording.open().info, picks, regularize=None)
+    tsss(recording, picks, signal.values, signal.offset, rate, bases)
+    theirs = mne.io.read_raw(vendor / MAXFILTERED).get_data(picks)
+    worst = min(np.corrcoef(pair)[0, 1] for pair in zip(signal.values.T, theirs, strict=True))
+    assert worst > 0.999
+
+
+@pytest.mark.parametrize(
+    ("file", "settings", "note"),
+    [
+        (SHIELDED, {}, "tSSS was applied"),
+        (MAXFILTERED, {"tsss": True}, "already Maxwell-filtered"),
+        (SAMPLE, {"tsss": True}, "already Maxwell-filtered"),
+        (CTF, {"tsss": True}, "Neuromag"),
+        (BIDS, {"tsss": True}, "Neuromag"),
+    ],
+)
+def test_tsss_runs_once_and_only_where_it_applies(vendor, file, settings, note):
+    result = cleaned(vendor / file, **settings)
+    assert note in " ".join(result.record["notes"])
+    assert np.array_equal(result.values, cleaned(vendor / file).values)
+
+
+@pytest.mark.parametrize("file", [SAMPLE, CTF, KIT])
+def test_a_helmet_fills_the_map(vendor, file):
+    header = Recording(vendor / file).header
+    x, y = np.array(header.positions)[pick_sensors(header, "meg", [])[0]].T
+    assert np.allclose([x.min(), x.max(), y.min(), y.max()], [-1.3, 1.3, -1.3, 0.9], atol=0.2)
+
+
+def test_an_electrode_lands_alike_from_any_source(vendor, real_data):
+    eeglab = next((real_data / "etard2019/eeg").glob("*.set"))
+    for path in (eeglab, vendor / BIDS):
+        header = Recording(path).header
+        picks = pick_sensors(header, "eeg", [])[0]
+        info = mne.create_info([canonical_name(header.names[at]) for at in picks], 100.0, "eeg")
+        template = map_channels(info, ["eeg"] * len(picks), STANDARD_MONTAGE)
+        distances = np.linalg.norm(np.array(header.positions)[picks] - template, axis=1)
+        assert not header.notes and np.median(distances) < 0.2 and distances.max() < 0.4
+
+
+def test_align_flags_a_moved_onset_in_real_eeg(real_data, tmp_path):
+    manifest = read_manifest(real_data / "etard2019/manifest.toml")
+    summary = check(Study(manifest), align=tmp_path / "plot.png")
+    assert "off" not in set(summary.alignment.table.verdict)
+    assert (tmp_path / "plot.png").stat().st_size and "Sound" in str(summary)
+
+    first_trials = {trial.subject: trial for trial in reversed(manifest.trials)}
+    flagged = 0
+    for start in range(3):  # a third of the listeners at a time
+        moved = list(first_trials.values())[start::3]
+        trials = tuple(replace(t, delay=1) if t in moved else t for t in manifest.trials)
+        table = estimate_alignment(Study(replace(manifest, trials=trials)), Recipe()).table
+        is_moved, is_off = np.array([t.delay == 1 for t in trials]), table.verdict == "off"
+        assert not is_off[~is_moved].any() and np.allclose(table.lag[is_off], -1, atol=0.1)
+        flagged += is_off.sum()
+    assert flagged > len(first_trials) / 2
+
+
+def test_ica_removes_only_the_eyes_from_real_eeg(real_data):
+    study = Study(read_manifest(real_data / "etard2019/manifest.toml"))
+    for hearing in study.hearings[::4]:
+        after = preprocess(hearing, study.facts, Preprocessing(ica=True))
+        strongest = np.abs(after.record["removed"]).argmax(axis=1)
+        assert 1 <= len(strongest) <= 3 and (after.sensors.positions[strongest, 1] > 0.5).all()
