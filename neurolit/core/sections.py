@@ -141,6 +141,6 @@ class Text(Section):
     proposals: int = Field(default=10, ge=1, le=1000)  # candidates for each path
     context_seconds: float = Field(default=8, gt=0, le=120)
     ranking: Literal["newest", "accumulated"] = "accumulated"
-    times: Literal["given", "predicted"] = "given"
+    times: Literal["given", "predicted"] = "predicted"  # from the transcript, or from the brain
     bertscore_model: str = "auto"  # auto: by language; "" leaves BERTScore out
     bertscore_layer: int = Field(default=0, ge=0)  # 0: the model's usual layer

@@ -5,8 +5,9 @@
 # %% auto #0
 __all__ = ['TEXT_METRICS', 'WINDOW', 'score_texts', 'paired_p_value', 'compare_texts']
 
-# %% ../../nbs/7_evaluation/12_text_scores.ipynb #7b7d3d9b
+# %% ../../nbs/7_evaluation/12_text_scores.ipynb #a3b9b4d4
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -14,8 +15,10 @@ import pandas as pd
 from ..core.cache import Array
 from ..data.transcripts import Transcript
 from ..data.units import decoding_unit, join_units, to_units
-from .bertscore import BertScore
 from .word_overlap import bleu1, meteor
+
+if TYPE_CHECKING:  # it brings PyTorch, which reading results does not need
+    from neurolit.evaluation.bertscore import BertScore
 
 # %% ../../nbs/7_evaluation/12_text_scores.ipynb #a1ff87eb
 TEXT_METRICS = ("bleu1", "meteor", "bertscore")
@@ -33,7 +36,7 @@ def score_texts(
     heard: Transcript,
     decoded: Mapping[str, Transcript],
     language: str,
-    bertscore: BertScore | None = None,
+    bertscore: "BertScore | None" = None,
 ) -> pd.DataFrame:
     """Score several decodings of one story, such as the real one and its controls.
 

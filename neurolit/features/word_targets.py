@@ -31,16 +31,16 @@ def part_units(study: Study, part: Part, recipe: Recipe) -> Transcript:
     start = frames_of(part, rate).start / rate
     return replace(units, onsets=units.onsets - start, offsets=units.offsets - start)
 
-# %% ../../nbs/3_features/21_word_targets.ipynb #906c111c
+# %% ../../nbs/3_features/21_word_targets.ipynb #5356be2b
 def compute_word_targets(
-    study: Study, parts: Sequence[Part], recipe: Recipe
+    parts: Sequence[Part], texts: Sequence[Transcript], recipe: Recipe, language: str
 ) -> tuple[list[Array], UnitFeatures]:
     """Return each part's target, shape (frames, features), and the features that made them."""
-    rate, texts = recipe.preprocessing.rate, [part_units(study, part, recipe) for part in parts]
+    rate = recipe.preprocessing.rate
     training = [
         text.words for text, part in zip(texts, parts, strict=True) if part.split == "train"
     ]
-    features = make_unit_features(recipe.target, study.facts.language, training)
+    features = make_unit_features(recipe.target, language, training)
 
     def of(part: Part, text: Transcript) -> Array:
         timing = (text.onsets, text.offsets, rate, len(frames_of(part, rate)))

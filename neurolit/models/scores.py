@@ -19,7 +19,8 @@ def _dot(predictions: Tensor, candidates: Tensor) -> Tensor:
 
 def clip_score(predictions: Tensor, candidates: Tensor) -> Tensor:
     """Take the inner product, divided by the candidate's length."""
-    return _dot(predictions, candidates) / (candidates.flatten(1).norm(dim=1) + 1e-8)
+    lengths: Tensor = candidates.flatten(1).norm(dim=1)
+    return _dot(predictions, candidates) / (lengths + 1e-8)
 
 # %% ../../nbs/4_models/05_scores.ipynb #c43504d8
 def standardise(values: Tensor, dim: int) -> Tensor:

@@ -50,7 +50,9 @@ class TargetHead(nn.Module):
             self.layers.append(fused := fusion(static, inputs - static))
             self.features = fused.width
         if settings.projection:
-            self.layers.append(_projection(self.features, settings.projection, rate))
+            by_frame = nn.Linear(self.features, settings.projection, bias=False)
+            in_context = _projection(self.features, settings.projection, rate)
+            self.layers.append(by_frame if self.has_silence else in_context)
             self.features = settings.projection
 
     def fit(self, targets: Iterable[Array]) -> None:

@@ -5,8 +5,9 @@
 # %% auto #0
 __all__ = ['Store', 'Batch', 'chunks', 'Speech', 'Feed']
 
-# %% ../../nbs/5_training/01_batches.ipynb #9314d082
+# %% ../../nbs/5_training/01_batches.ipynb #0a372b46
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -110,7 +111,11 @@ class Feed:
         owners = np.array([listeners.index(passages[first].subject) for first in firsts])
         tables = owners, np.nan_to_num(positions[firsts]), np.isfinite(positions[firsts, :, 0])
         self.setup_tables = [_send(table, device) for table in tables]
-        self.speech = Speech(windows, self.segments, device)
+
+    @cached_property
+    def speech(self) -> Speech:
+        """The targets of these windows. Decoding alone never asks for them."""
+        return Speech(self.windows, self.segments, self.device)
 
     def __len__(self) -> int:
         return len(self.segments)

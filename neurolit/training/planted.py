@@ -40,7 +40,8 @@ def planted_windows(
         uniform_filter1d(rng.standard_normal((frames, features), np.float32), 9, axis=0) * 3
         for _ in SPLITS
     ]
-    passages, rows = [], []
+    passages: list[Passage] = []
+    rows = []
     for part, (split, target) in enumerate(zip(SPLITS, targets, strict=True)):
         response = target @ mixture
         for subject in map(str, range(listeners)):

@@ -5,9 +5,9 @@
 # %% auto #0
 __all__ = ['Plan', 'shortest_shift', 'plan', 'Prepared', 'prepare']
 
-# %% ../../nbs/5_training/00_preparation.ipynb #ea21b7b6
+# %% ../../nbs/5_training/00_preparation.ipynb #b4d2f557
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import pandas as pd
@@ -16,10 +16,11 @@ from ..core.errors import InputError, Problems
 from ..core.recipes import Recipe
 from ..data.splits import Part, split_study
 from ..data.study import Study
+from ..data.transcripts import Transcript
 from ..data.windows import Windows, cut_windows, list_segments, sensor_axis
 from ..features.targets import compute_targets, resolve_target
 from ..features.unit_features import WORD_TARGETS, UnitFeatures
-from ..features.word_targets import compute_word_targets
+from ..features.word_targets import compute_word_targets, part_units
 
 # %% ../../nbs/5_training/00_preparation.ipynb #9a95738d
 @dataclass(frozen=True, eq=False)
@@ -101,18 +102,29 @@ def plan(study: Study, recipe: Recipe) -> Plan:
 # %% ../../nbs/5_training/00_preparation.ipynb #4bac4bcd
 @dataclass(frozen=True, eq=False)
 class Prepared:
-    """A plan with its data. `words` are the features behind a word target."""
+    """A plan with its data. A word target brings its features, `words`, and each part's units."""
 
     plan: Plan
     windows: Windows
     words: UnitFeatures | None = None
+    texts: Sequence[Transcript] = ()
+
+    def texts_of(self, *splits: str) -> list[Transcript]:
+        """Return the units of the parts in `splits`."""
+        return [
+            text
+            for text, part in zip(self.texts, self.plan.parts, strict=True)
+            if part.split in splits
+        ]
 
 
 def prepare(plan: Plan, subjects: Collection[str] | None = None) -> Prepared:
     """Compute the targets, and the windows of `subjects` (by default, of all), through the cache."""
     study, parts, recipe = plan.study, plan.parts, plan.recipe
-    if recipe.target.name in WORD_TARGETS:
-        targets, words = compute_word_targets(study, parts, recipe)
-    else:
-        targets, words = compute_targets(study, parts, recipe), None
-    return Prepared(plan, cut_windows(study, parts, targets, recipe, subjects), words)
+    if recipe.target.name not in WORD_TARGETS:
+        return Prepared(
+            plan, cut_windows(study, parts, compute_targets(study, parts, recipe), recipe, subjects)
+        )
+    texts = [part_units(study, part, recipe) for part in parts]
+    targets, words = compute_word_targets(parts, texts, recipe, study.facts.language)
+    return Prepared(plan, cut_windows(study, parts, targets, recipe, subjects), words, texts)

@@ -5,10 +5,11 @@
 # %% auto #0
 __all__ = ['plain_loss', 'measure']
 
-# %% ../../nbs/8_workflow/33_bench_train.ipynb #31f6ba97
-import statistics
+# %% ../../nbs/8_workflow/33_bench_train.ipynb #52ad736d
 from collections.abc import Iterator
-from copy import deepcopy
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache
+from multiprocessing import get_context
 
 import numpy as np
 import torch
@@ -16,6 +17,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ..core.device import Compute, choose_compute
+from ..core.progress import progress
 from ..core.recipes import load_recipe
 from ..models.brainmagic import Residual
 from ..models.front_end import Stack
@@ -51,44 +53,61 @@ def plain_loss(model: Model, batch: Batch, target: Tensor) -> Tensor:
     scores = x.flatten(1) @ target.flatten(1).T / target.flatten(1).norm(dim=1)
     return functional.cross_entropy(scores, batch.labels)
 
-# %% ../../nbs/8_workflow/33_bench_train.ipynb #bcadd5e9
-def _plain_steps(model: Model, batch: Batch, compute: Compute, steps: int) -> Iterator[float]:
-    optimiser = torch.optim.Adam(model.parameters(), 3e-4)
-    batch = batch._replace(brain=batch.brain.contiguous())
-    target = model.target(batch.speech).mT.contiguous()
-    while True:
+# %% ../../nbs/8_workflow/33_bench_train.ipynb #ea755039
+_BATCH = 128
+
+
+def _setting(device: torch.device, steps: int) -> tuple[Model, Feed]:
+    recipe = load_recipe("cpsd", {"batch_size": _BATCH})
+    windows = planted_windows(recipe, 19, 128, 1024, segments=_BATCH * steps).select("train")
+    return new_model(windows).to(device), Feed(windows, windows.listeners, device)
+
+
+@cache
+def _plain_setting(device: torch.device) -> tuple[Model, Batch, Tensor, torch.optim.Optimizer]:
+    model, feed = _setting(device, 1)
+    batch = feed.batch(np.arange(_BATCH) % 19 * _BATCH + np.arange(_BATCH))
+    target, optimiser = (
+        model.target(batch.speech).mT.contiguous(),
+        torch.optim.Adam(model.parameters(), 3e-4),
+    )
+    return model, batch._replace(brain=batch.brain.contiguous()), target, optimiser
+
+
+def _plain_seconds(compute: Compute, steps: int) -> float:
+    model, batch, target, optimiser = _plain_setting(compute.device)
+
+    def train() -> float:
         for _ in range(steps):
             with compute.autocast():
                 loss = plain_loss(model, batch, target)
             optimiser.zero_grad()
             loss.backward()
             optimiser.step()
-        yield loss.item()
+        return loss.item()  # waits for the device
 
+    return timed(train)[1]
 
+# %% ../../nbs/8_workflow/33_bench_train.ipynb #3cb726bb
 def measure(rounds: int = 3) -> Iterator[Measurement]:
     """Time training against plain float32, and against plain bfloat16 where that is fast."""
-    compute, size = choose_compute(), 128
+    compute = choose_compute()
     steps = 10 if compute.device.type == "cuda" else 1
-    recipe = load_recipe("cpsd", {"batch_size": size})
-    windows = planted_windows(recipe, 19, 128, 1024, segments=size * steps).select("train")
-    model, feed = (
-        new_model(windows).to(compute.device),
-        Feed(windows, windows.listeners, compute.device),
-    )
-    batch = feed.batch(np.arange(size) % 19 * size * steps + np.arange(size))
-    sides: dict[str, Iterator[object]] = {"ours": gradient_epochs(model, feed, compute)}
-    sides["train"] = _plain_steps(
-        deepcopy(model), batch, Compute(compute.device, torch.float32), steps
-    )
+    epochs = gradient_epochs(*_setting(compute.device, steps), compute)
+    baselines = {"train": Compute(compute.device, torch.float32)}
     if compute.dtype == torch.bfloat16:
-        sides["train-against-bfloat16"] = _plain_steps(deepcopy(model), batch, compute, steps)
-    times = [
-        {name: timed(side.__next__)[1] for name, side in sides.items()} for _ in range(rounds + 1)
-    ]
-    speeds = {
-        name: size * steps / statistics.median(each[name] for each in times[1:]) for name in sides
-    }
-    ours = speeds.pop("ours")
-    for name, baseline in speeds.items():
-        yield Measurement(name, "segments/s", ours, baseline)
+        baselines["train-against-bfloat16"] = compute
+    with ProcessPoolExecutor(1, get_context("spawn")) as plain:
+        times = [
+            [
+                timed(epochs.__next__)[1],
+                *(
+                    plain.submit(_plain_seconds, each, steps).result()
+                    for each in baselines.values()
+                ),
+            ]
+            for _ in progress(range(rounds + 1), "Timing", "round")
+        ]
+    ours, *theirs = (_BATCH * steps / np.median(times[1:], axis=0)).tolist()
+    for name, speed in zip(baselines, theirs, strict=True):
+        yield Measurement(name, "segments/s", ours, speed)

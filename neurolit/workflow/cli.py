@@ -32,7 +32,7 @@ def _announce(results: Any) -> None:
 def _demo(arguments: Namespace) -> None:
     from neurolit.workflow.demo import demo
 
-    _announce(demo(arguments.out))
+    _announce(demo(arguments.kind, arguments.out))
 
 
 def _simulate(arguments: Namespace) -> None:
@@ -57,7 +57,9 @@ def _fetch(arguments: Namespace) -> None:
 def _check(arguments: Namespace) -> None:
     from neurolit.workflow.check import check
 
-    print(check(arguments.manifest, arguments.recipe, arguments.root, _overrides(arguments)))
+    align = arguments.plot or arguments.align
+    options = (arguments.recipe, arguments.root, _overrides(arguments), align)
+    print(check(arguments.manifest, *options))
 
 # %% ../../nbs/8_workflow/40_cli.ipynb #382a25d6
 def _run(arguments: Namespace) -> None:
@@ -100,6 +102,16 @@ def _add_study(command: ArgumentParser) -> None:
     )
     command.add_argument(
         "--set", action="append", default=[], metavar="KEY=VALUE", help="change a setting"
+    )
+
+
+def _add_check(command: ArgumentParser) -> None:
+    _add_study(command)
+    command.add_argument(
+        "--align", action="store_true", help="test each trial's timing by the brain's response"
+    )
+    command.add_argument(
+        "--plot", metavar="FILE", help="where --align draws; by default, in the reports folder"
     )
 
 
@@ -156,10 +168,17 @@ def _parser() -> ArgumentParser:
         return added
 
     demo = command(_demo, "decode simulated listeners; no data needed")
+    demo.add_argument(
+        "kind",
+        nargs="?",
+        choices=["retrieval", "text"],
+        default="retrieval",
+        help="text downloads two models (1 GB)",
+    )
     demo.add_argument("--out", metavar="DIR", help="by default reports/demo")
     _add_simulate(command(_simulate, "write a simulated study as real files with a manifest"))
     _add_fetch(command(_fetch, "download a public data set"))
-    _add_study(command(_check, "validate and summarise a study"))
+    _add_check(command(_check, "validate and summarise a study"))
     _add_run(command(_run, "train, test and report"))
     template = command(_template, "print the path of a report template, for papermill")
     template.add_argument("name", choices=["listener", "group"])

@@ -5,8 +5,9 @@
 # %% auto #0
 __all__ = ['demo']
 
-# %% ../../nbs/8_workflow/13_demo.ipynb #da65fc25
+# %% ../../nbs/8_workflow/13_demo.ipynb #2d06cd38
 from pathlib import Path
+from typing import Any, Literal
 
 from ..core.progress import log
 from ..core.settings import load_settings
@@ -14,12 +15,40 @@ from ..evaluation.results import Results
 from .run import run
 from .simulation import simulate
 
-# %% ../../nbs/8_workflow/13_demo.ipynb #a79b4368
-def demo(out: str | Path | None = None) -> Results:
-    """Simulate a study in `out`/study, and decode it into `out` (by default `reports/demo`)."""
-    folder = Path(out) if out else load_settings().reports_dir / "demo"
+# %% ../../nbs/8_workflow/13_demo.ipynb #caeca6d5
+_STUDIES: dict[str, dict[str, Any]] = {
+    "retrieval": {},
+    "text": {
+        "listeners": 2,
+        "stories": 5,
+        "minutes": 2.5,
+        "snr": 0.5,
+        "language_model": "EleutherAI/gpt-neo-125m",
+    },
+}
+_SMALL_FUSION = {
+    "encoder": "brainmagic",
+    "width": 64,
+    "depth": 1,
+    "spatial_width": 64,
+    "beam_width": 10,
+}
+_SMALL_FUSION |= {"learning_rate": 0.002, "max_epochs": 15, "patience": 4}
+
+
+def demo(
+    kind: Literal["retrieval", "text"] = "retrieval", out: str | Path | None = None
+) -> Results:
+    """Simulate a study in `out`/study, and decode it into `out` (by default in the reports folder)."""
+    folder = (
+        Path(out)
+        if out
+        else load_settings().reports_dir / ("demo-text" if kind == "text" else "demo")
+    )
     manifest = folder / "study" / "manifest.toml"
     if not manifest.exists():
         log.info("Simulating listeners in %s", manifest.parent)
-        simulate(manifest.parent)
+        simulate(manifest.parent, **_STUDIES[kind])
+    if kind == "text":
+        return run(manifest, "fusion", "pooled", out=folder, overrides=_SMALL_FUSION)
     return run(manifest, out=folder)

@@ -22,7 +22,8 @@ from ..core.errors import InputError
 from ..core.files import write_text
 from ..core.formats import read_versioned, write_versioned
 from ..core.settings import load_settings
-from ..evaluation.results import RESULTS_FORMAT, Outcome, Results
+from ..evaluation.aggregation import Outcome
+from ..evaluation.results import RESULTS_FORMAT, Results
 from ..training.preparation import Plan
 from ..training.protocols import Test, file_label
 
@@ -79,6 +80,7 @@ _WRITTEN = (
     "results.csv",
     "group.csv",
     "ranks.csv",
+    "text.csv",
     "recipe.toml",
     "group.*",
     "listener-*.*",
@@ -136,7 +138,7 @@ class Output:
                 return
             for path in self._written():
                 shutil.rmtree(path) if path.is_dir() else path.unlink()
-            record = _describe(self.plan) | {"identity": self.identity}
+            record: dict[str, Any] = {**_describe(self.plan), "identity": self.identity}
             write_versioned(self.folder / "experiment.json", RESULTS_FORMAT, record)
             write_text(
                 self.folder / "recipe.toml",
