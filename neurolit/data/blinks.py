@@ -6,8 +6,6 @@
 __all__ = ['band_pass', 'remove_blinks']
 
 # %% ../../nbs/1_data/12_blinks.ipynb #b5d5f7de
-import warnings
-
 import numpy as np
 
 from ..core.cache import Array
@@ -24,38 +22,53 @@ def band_pass(values: Array, rate: float, low: float, high: float) -> Array:
     taps = create_filter(None, rate, low or None, high or None, verbose="ERROR").astype(
         values.dtype
     )
-    padded = np.pad(values.T, [(0, 0), (len(taps) // 2,) * 2], "reflect", reflect_type="odd")
-    return np.asarray(oaconvolve(padded, taps[None], "valid", axes=1).T)
+    filtered = np.empty(values.shape[::-1], values.dtype)
+    for at in range(0, len(filtered), 16):  # the convolution needs several times its input
+        block = values[:, at : at + 16].T
+        padded = np.pad(block, [(0, 0), (len(taps) // 2,) * 2], "reflect", reflect_type="odd")
+        filtered[at : at + 16] = oaconvolve(padded, taps[None], "valid", axes=1)
+    return filtered.T
 
 # %% ../../nbs/1_data/12_blinks.ipynb #6fdb948b
 _COMPONENTS, _SAMPLES = 20, 20_000
 
 
-def _decompose(fitting: Array) -> tuple[Array, Array]:
-    """Return the unmixing matrix (components, sensors) and the patterns (sensors, components)."""
-    from sklearn.decomposition import FastICA
-    from sklearn.exceptions import ConvergenceWarning
+def _whitening(fitting: Array) -> tuple[Array, Array]:
+    """Return the matrices (sensors, components) that whiten a signal, and that undo it."""
+    variances, axes = np.linalg.eigh((fitting.T @ fitting).astype(np.float64) / len(fitting))
+    count = min(_COMPONENTS, int((variances > 1e-5 * variances[-1]).sum()))
+    axes, sizes = axes[:, -count:], np.sqrt(variances[-count:])
+    return (axes / sizes).astype(np.float32), (axes * sizes).astype(np.float32)
 
-    variances, axes = np.linalg.eigh(np.cov(fitting.T))
-    count = min(_COMPONENTS, int((variances > 1e-6 * variances[-1]).sum()))
-    whitener = axes[:, -count:] / np.sqrt(variances[-count:])
-    white = ((fitting - fitting.mean(axis=0)) @ whitener).astype(np.float32)
-    with warnings.catch_warnings():
-        # Nearly Gaussian components rotate for ever. A blink's settles in a few iterations.
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        rotation = FastICA(whiten=False, max_iter=60, random_state=0).fit(white).components_
-    unmixing = rotation @ whitener.T
-    return unmixing, np.linalg.pinv(unmixing)
+# %% ../../nbs/1_data/12_blinks.ipynb #5b51fa52
+def _fast_ica(white: Array, rotation: Array, steps: int) -> Array:
+    """Improve `rotation` (rows, components) on a `white` signal (time, components)."""
+    for _ in range(steps):
+        bent = np.tanh(white @ rotation.T)
+        slopes = 1 - np.einsum("tr,tr->r", bent, bent) / len(white)
+        left, _, right = np.linalg.svd(
+            bent.T @ white / len(white) - slopes[:, None] * rotation, full_matrices=False
+        )
+        rotation = left @ right
+    return rotation
 
-# %% ../../nbs/1_data/12_blinks.ipynb #cddc73d1
+
+def _settle(white: Array, rows: Array) -> Array:
+    settled = _fast_ica(white, rows, 10)
+    return settled if (np.abs((settled * rows).sum(axis=1)) > 0.9).all() else rows  # none may stray
+
+# %% ../../nbs/1_data/12_blinks.ipynb #f2c1ee80
+def _standard(values: Array) -> Array:
+    return np.asarray((values - values.mean(axis=0)) / values.std(axis=0))
+
+
 def _follows_eyes(sources: Array, eyes: Array) -> Array:
-    count = sources.shape[1]
-    correlations = np.atleast_2d(np.corrcoef(sources.T, eyes.T))[:count, count:]
+    correlations = _standard(sources).T @ _standard(eyes) / len(sources)
     return np.asarray((np.abs(correlations) > 0.5).any(axis=1))
 
 
 def _has_blinks_shape(sources: Array) -> Array:
-    standard = (sources - sources.mean(axis=0)) / sources.std(axis=0)
+    standard = _standard(sources)
     squares = standard * standard
     skew, kurtosis = (squares * standard).mean(axis=0), (squares * squares).mean(axis=0) - 3
     return np.asarray((kurtosis > 3) & (np.abs(skew) > 1))
@@ -86,14 +99,15 @@ def remove_blinks(
     The cleaned values, and the removed patterns with shape (components, sensors).
     """
     fitting = band_pass(values, rate, 1, 0)
-    unmixing, patterns = _decompose(fitting[usable][:: -(-usable.sum() // _SAMPLES)])
-    sources = band_pass(fitting @ unmixing.T.astype(values.dtype), rate, 0, 10)[usable]
-    eyes = (band_pass(eyes, rate, 1, 10) if eyes.size else eyes)[usable]
-    blinks = _lies_at_front(patterns, positions) & (
-        _has_blinks_shape(sources) | _follows_eyes(sources, eyes)
+    chosen = np.flatnonzero(usable)[:: -(-usable.sum() // _SAMPLES)]
+    whitener, colouring = _whitening(fitting[chosen])
+    white = fitting @ whitener
+    rotation = _fast_ica(white[chosen], np.eye(white.shape[1], dtype=np.float32), 20)
+    rotation = rotation[_lies_at_front(colouring @ rotation.T, positions)]
+    sources = band_pass(white @ rotation.T, rate, 0, 10)[usable]
+    eyes = band_pass(eyes, rate, 1, 10)[usable]
+    blinks = _settle(
+        white[chosen], rotation[_has_blinks_shape(sources) | _follows_eyes(sources, eyes)]
     )
-    removed, filters = (
-        patterns[:, blinks].T.astype(values.dtype),
-        unmixing[blinks].astype(values.dtype),
-    )
-    return values - values @ filters.T @ removed, removed
+    removed = blinks @ colouring.T
+    return values - values @ (whitener @ blinks.T) @ removed, removed

@@ -80,8 +80,8 @@ def _faults(trial: Trial) -> list[str]:
     }
     return [message for message, holds in rules.items() if not holds]
 
-# %% ../../nbs/1_data/01_manifest.ipynb #27a48c49
-def _parse_cell(column: str, text: str, root: Path) -> Any:
+# %% ../../nbs/1_data/01_manifest.ipynb #94e2d8f9
+def _parse_cell(column: str, text: str, root: Path, has_points: bool) -> Any:
     if column in ("recording", "audio", "words", "features"):
         return root / Path(text.replace("\\", "/")).expanduser()
     if column == "bads":
@@ -91,13 +91,17 @@ def _parse_cell(column: str, text: str, root: Path) -> Any:
     is_number = re.fullmatch(r"[-+−]?[\d.,]+(e[-+]?\d+)?", text, re.IGNORECASE)
     if column in ("subject", "stimulus", "session") or (column == "onset" and not is_number):
         return text
-    return parse_number(text, column, may_be_thousands=column == "features_rate")
+    if column == "features_rate" and re.fullmatch(r"[1-9]\.\d{3}", text):
+        raise InputError(
+            f"{column} {text!r} is ambiguous. Write {text.replace('.', '')} or {text}0."
+        )
+    return parse_number(text, column, may_be_thousands=has_points or column == "features_rate")
 
 
-def parse_trial(row: Mapping[str, str], root: Path, place: str) -> Trial:
+def parse_trial(row: Mapping[str, str], root: Path, place: str, has_points: bool = False) -> Trial:
     """Make a trial from the text of a table's row. Its paths start from `root`."""
     known = {
-        column: _parse_cell(column, text, root)
+        column: _parse_cell(column, text, root, has_points)
         for column, text in row.items()
         if column in COLUMNS and text and (text.lower() != "n/a" or column == "subject")
     }
@@ -141,6 +145,7 @@ def raise_with_rest(problems: Problems, rest: Any) -> None:
 
 # %% ../../nbs/1_data/01_manifest.ipynb #75b5669c
 MAX_TRIALS = 100_000
+_NUMBERS = ("onset", "delay", "drift_ppm", "stimulus_start", "stimulus_stop")
 
 
 def read_trials(path: Path, root: Path, problems: Problems | None = None) -> tuple[Trial, ...]:
@@ -155,10 +160,12 @@ def read_trials(path: Path, root: Path, problems: Problems | None = None) -> tup
         "give it a name less like that."
         for column, meant in slips.items()
     ]
+    numbers = (row.get(column, "") for row in rows.values() for column in _NUMBERS)
+    has_points = any(re.fullmatch(r"-?[\d,]*\.\d+", text) for text in numbers)
     for number, row in rows.items():
         as_meant = {meant: row[column] for column, meant in slips.items()}  # no follow-on errors
         with faults.at(place := f"{path} row {number}"):
-            trials.append(parse_trial(as_meant | row, root, place))
+            trials.append(parse_trial(as_meant | row, root, place, has_points))
     if not problems:
         faults.raise_any()
     return tuple(trials)
@@ -180,6 +187,10 @@ def parse_facts(table: Mapping[str, Any], place: str) -> Facts:
     if wrong := [key for key in table if key not in Facts.model_fields]:
         known = [*Facts.model_fields, "trials"]
         raise InputError(*(f"{place}: {unknown('key', key, known)}" for key in wrong))
+    if not re.fullmatch(r"[A-Za-z]{2,3}([-_][\w-]+)?", str(table.get("language", "en"))):
+        raise InputError(
+            f"{place}: language {table['language']!r} is no code. Write it like en or zh."
+        )
     try:
         return Facts.model_validate(table)
     except ValidationError as error:

@@ -55,8 +55,10 @@ def _notch(values: Array, rate: float, highest: float, line: float, notes: list[
     if not lines:
         notes.append(f"No notch was needed: nothing above {highest:g} Hz is kept.")
         return values
-    filtered = notch_filter(values.T.astype(np.float64), rate, lines, verbose="ERROR")
-    return np.asarray(filtered.T, dtype=np.float32)
+    for at in range(0, values.shape[1], 16):  # MNE needs float64, which would triple the memory
+        block = values[:, at : at + 16].T.astype(np.float64)
+        values[:, at : at + 16] = notch_filter(block, rate, lines, verbose="ERROR").T
+    return values
 
 # %% ../../nbs/1_data/15_preprocessing.ipynb #37ec8331
 def _spectrum(values: Array, rate: float) -> list[float]:
@@ -200,7 +202,7 @@ def preprocess(hearing: Hearing, facts: Facts, settings: Preprocessing) -> Clean
     excluded = sorted({*facts.drop_channels, *hearing.trial.bads})
     line = facts.line_frequency or recording.header.line_frequency
     sign = 1 if hearing.trial.scale > 0 else -1
-    key = [2, recording.content, excluded, line, sign, settings.model_dump(exclude={"delay"})]
+    key = [3, recording.content, excluded, line, sign, settings.model_dump(exclude={"delay"})]
 
     def compute() -> tuple[Array, dict[str, Any]]:
         from threadpoolctl import threadpool_limits

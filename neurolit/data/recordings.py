@@ -118,11 +118,12 @@ def _files_digest(path: Path) -> str:
             return [os.fsdecode(name) for name in named] + [
                 f"{path.stem}.{end}" for end in ("eeg", "vmrk")
             ]
-        return [] if path.is_dir() else [Path(name).name for name in read_recording(path).filenames]
+        return [] if path.is_dir() else [Path(name).name for name in _open(path, own).filenames]
 
     names = dict.fromkeys(cached_json("companions", [2, own, path.name], companions))
     others = [path.parent / name for name in names if name != path.name] + sidecars(path)
-    return digest(own, [file_digest(file) for file in others if os.path.lexists(file)])
+    digests = [file_digest(file) for file in others if os.path.lexists(file)]
+    return digest(own, digests) if digests else own  # so that a lone file is opened once
 
 
 def _raw_digest(raw: Any) -> str:
@@ -146,15 +147,18 @@ class Recording:
         return str(self.source) if isinstance(self.source, Path) else "the recording"
 
     @cached_property
+    def _own(self) -> str:
+        return (_files_digest if isinstance(self.source, Path) else _raw_digest)(self.source)
+
+    @cached_property
     def content(self) -> str:
         """A digest of everything that the recording and its montage hold."""
-        own = _files_digest if isinstance(self.source, Path) else _raw_digest
         montage = file_digest(Path(self.montage)) if Path(self.montage).is_file() else self.montage
-        return digest(own(self.source), montage)
+        return digest(self._own, montage)
 
     def open(self) -> Any:
         """Return the `mne.io.Raw`. It is shared, and must not be changed."""
-        return _open(self.source, self.content) if isinstance(self.source, Path) else self.source
+        return _open(self.source, self._own) if isinstance(self.source, Path) else self.source
 
     @cached_property
     def header(self) -> Header:

@@ -54,6 +54,11 @@ def _line_up(
     )
     if first >= last:
         raise InputError(f"stimulus_start is past the stimulus's end at {stimulus.duration:.1f} s.")
+    if stimulus.audio is None and last - first > max(10 * header.duration, 600):
+        raise InputError(
+            f"the stimulus lasts {last - first:.0f} s, but {recording} only {header.duration:.0f} s. "
+            "Give word times in seconds and features_rate in Hz, or set stimulus_stop."
+        )
     stretch = 1 + trial.drift_ppm * 1e-6
     origin = onset - first * stretch
     end = min([header.duration, *(cut for cut in header.cuts if cut > max(onset, 0) + 0.1)])
