@@ -77,7 +77,8 @@ def _without_blinks(
     if values.shape[1] < 8 or usable.sum() < 10 * rate:
         record["notes"].append("ICA was skipped: it needs 8 sensors and 10 s of signal.")
         return values
-    scaled = robust_scale(values, usable, sensors.kinds)
+    tenth = usable & (np.cumsum(usable) % 10 == 0)  # enough to put the kinds on one scale
+    scaled = robust_scale(values, tenth, sensors.kinds)
     cleaned, removed = remove_blinks(scaled, rate, sensors.positions, eyes, usable)
     record["removed"] = removed.astype(float).round(3).tolist()
     judged = "place, shape and the EOG" if eyes.shape[1] else "place and shape (no EOG)"

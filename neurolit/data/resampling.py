@@ -7,6 +7,7 @@ __all__ = ['resample_chunks', 'resample']
 
 # %% ../../nbs/1_data/10_resampling.ipynb #cae9ba0c
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
@@ -21,15 +22,20 @@ def resample_chunks(chunks: Iterable[Array], rate: float, new_rate: float) -> Ar
     import soxr
 
     pieces: list[Array] = []
-    length = 0
-    for chunk in chunks:
-        if not length:
-            offset = chunk[0].copy()
-            stream = soxr.ResampleStream(rate, new_rate, chunk.shape[1])
-        centred = np.empty(chunk.shape, np.float32)
-        np.subtract(chunk, offset, out=centred, casting="same_kind")
-        pieces.append(centred if rate == new_rate else stream.resample_chunk(centred))
-        length += len(chunk)
+    length, pending = 0, None
+    with ThreadPoolExecutor(1) as worker:  # resamples one chunk while the next is read
+        for chunk in chunks:
+            if not length:
+                offset = chunk[0].copy()
+                stream = soxr.ResampleStream(rate, new_rate, chunk.shape[1])
+            centred = np.empty(chunk.shape, np.float32)
+            np.subtract(chunk, offset, out=centred, casting="same_kind")
+            pieces += [pending.result()] if pending else []
+            pending = worker.submit(
+                np.asarray if rate == new_rate else stream.resample_chunk, centred
+            )
+            length += len(chunk)
+        pieces += [pending.result()] if pending else []
     if rate != new_rate:
         held = np.repeat(centred[-1:], int(100 * max(rate / new_rate, 1)), axis=0)
         pieces.append(stream.resample_chunk(held, last=True))

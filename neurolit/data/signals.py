@@ -49,7 +49,7 @@ class Signal:
     offset: Array  # (channels,) the first sample
 
 
-_CHUNK_VALUES = 2**21
+_CHUNK_VALUES = 2**20
 
 
 def read_chunks(

@@ -12,7 +12,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, mkdtemp
 from typing import Any
 from unittest.mock import patch
 
@@ -171,7 +171,7 @@ CASES = (
 
 
 def _ours(path: Path, settings: Preprocessing) -> Array:
-    with TemporaryDirectory() as cache, patch.dict(os.environ, NEUROLIT_CACHE_DIR=cache):
+    with patch.dict(os.environ, NEUROLIT_CACHE_DIR=mkdtemp(dir=path.parent)):  # an empty cache
         trial = Trial("01", path, "story", features=np.arange(100.0), features_rate=10)
         study = Study.from_trials([trial], line_frequency=50.0)
         return np.array(preprocess(study.hearings[0], study.facts, settings).values)
