@@ -13,7 +13,9 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-NOTEBOOKS = sorted(p for p in (ROOT / "nbs").rglob("*.ipynb") if ".ipynb_checkpoints" not in p.parts)
+NOTEBOOKS = sorted(
+    p for p in (ROOT / "nbs").rglob("*.ipynb") if ".ipynb_checkpoints" not in p.parts
+)
 LAYERS = [folder.name[2:] for folder in sorted((ROOT / "nbs").glob("[0-9]_*"))]
 
 # Each notebook gets a fresh process, forked from one that has the slow imports behind it.

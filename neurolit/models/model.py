@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['EncoderBuilder', 'ENCODERS', 'register_encoder', 'encoder_builder', 'Blueprint', 'Model']
 
-# %% ../../nbs/4_models/30_model.ipynb #abe17f9e
+# %% ../../nbs/4_models/30_model.ipynb #c56fe80a
 from collections.abc import Callable
 from copy import deepcopy
 from typing import Self
@@ -17,6 +17,7 @@ from ..core.recipes import Recipe
 from ..core.sections import Encoder, Section
 from .awavenet import awavenet
 from .brainmagic import brainmagic
+from .compact import compact
 from .convconcatnet import convconcatnet
 from .front_end import SubjectLayers
 from .layers import Listeners, Shape
@@ -31,6 +32,7 @@ EncoderBuilder = Callable[[Shape, Encoder], nn.Module]
 ENCODERS: dict[str, EncoderBuilder] = {
     "awavenet": awavenet,
     "brainmagic": brainmagic,
+    "compact": compact,
     "convconcatnet": convconcatnet,
     "ridge": Ridge,
     "vlaai": vlaai,

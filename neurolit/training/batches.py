@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Store', 'Batch', 'chunks', 'Speech', 'Feed']
 
-# %% ../../nbs/5_training/01_batches.ipynb #0a372b46
+# %% ../../nbs/5_training/01_batches.ipynb #22f34139
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -15,6 +15,7 @@ import torch
 from torch import Tensor
 
 from ..core.cache import Array, digest
+from ..core.recipes import Recipe
 from ..data.windows import Windows
 from ..models.layers import Listeners
 
@@ -89,7 +90,14 @@ class Speech:
         """Return the raw targets, shape (segments, time, features)."""
         return self.store.take(self.indices[segments], self.starts[segments], self.length)
 
-# %% ../../nbs/5_training/01_batches.ipynb #d906f4b1
+# %% ../../nbs/5_training/01_batches.ipynb #8276425c
+def _baseline_frames(recipe: Recipe) -> int:
+    seconds = recipe.segments.baseline or (
+        0 if recipe.preprocessing.highpass else recipe.segments.window
+    )
+    return round(seconds * recipe.preprocessing.rate)
+
+
 class Feed:
     """Serves the rows of `windows.table` to a model that knows `listeners`, in that order."""
 
@@ -124,7 +132,7 @@ class Feed:
         """Return an encoder's input for the windows `rows`."""
         indices, recipe = self.indices[rows], self.windows.recipe
         signal = self.store.take(indices, self.starts[rows], self.windows.length).float()
-        if baseline := round(recipe.segments.baseline * recipe.preprocessing.rate):
+        if baseline := _baseline_frames(recipe):
             signal = signal - signal[:, :baseline].mean(dim=1, keepdim=True)
         used, setup = (
             _send(each, self.device)

@@ -42,33 +42,49 @@ def epoch_batches(segments: Array, settings: Training, rng: np.random.Generator)
     rows = rng.permutation(len(segments))
     if settings.epoch == "segments":
         rows = rng.permutation(rows[np.unique(segments[rows], return_index=True)[1]])
-    batches = np.array_split(rows, math.ceil(len(rows) / settings.batch_size))
-    return batches[: settings.max_steps or None]
+    return np.array_split(rows, math.ceil(len(rows) / settings.batch_size))
+
+# %% ../../nbs/5_training/03_loop.ipynb #91cfef15
+def _cropped_batches(feed: Feed, rng: np.random.Generator) -> Iterator[Batch]:
+    recipe, length = feed.windows.recipe, feed.windows.length
+    kept = min(round(recipe.training.crop * recipe.preprocessing.rate) or length, length)
+    batches = [
+        rows
+        for _ in range(length // kept)
+        for rows in epoch_batches(feed.segments, recipe.training, rng)
+    ]
+    for rows in progress(batches[: recipe.training.max_steps or None], "Epoch", "step"):
+        batch, start = feed.batch(rows), int(rng.integers(length - kept + 1))
+        frames = slice(start, start + kept)
+        yield batch._replace(brain=batch.brain[..., frames], speech=batch.speech[:, frames])
+
+# %% ../../nbs/5_training/03_loop.ipynb #bd710531
+def _follow(model: Model, leader: Model, share: float) -> None:
+    for own, new in zip(model.state_dict().values(), leader.state_dict().values(), strict=True):
+        own.copy_(own.lerp(new, share) if own.is_floating_point() else new)
 
 # %% ../../nbs/5_training/03_loop.ipynb #cff61ee4
 def gradient_epochs(model: Model, feed: Feed, compute: Compute) -> Iterator[tuple[int, float]]:
     """Train with Adam, and yield the steps and the mean loss of each epoch."""
     recipe = feed.windows.recipe
-    settings, rng = recipe.training, np.random.default_rng(recipe.seed)
+    settings, rng, steps = recipe.training, np.random.default_rng(recipe.seed), 0
     torch.manual_seed(recipe.seed)
-    optimiser = torch.optim.Adam(model.parameters(), settings.learning_rate, fused=True)
+    leader = deepcopy(model) if settings.averaging else model
+    optimiser = torch.optim.Adam(leader.parameters(), settings.learning_rate, fused=True)
     for _ in range(settings.max_epochs):
-        model.train()
-        batches, total = (
-            epoch_batches(feed.segments, settings, rng),
-            torch.zeros((), device=compute.device),
-        )
-        for rows in progress(batches, "Epoch", "step"):
-            loss = contrastive_loss(model, feed.batch(rows), compute)
+        leader.train()
+        losses = []
+        for batch in _cropped_batches(feed, rng):
+            loss = contrastive_loss(leader, batch, compute)
             optimiser.zero_grad()
             loss.backward()
             optimiser.step()
-            total += loss.detach()
-        if not math.isfinite(mean := float(total) / len(batches)):
-            raise InputError(
-                "the loss is no longer finite. Lower it with --set learning_rate=RATE."
-            )
-        yield len(batches), mean
+            losses.append(loss.detach())
+            if settings.averaging:
+                _follow(model, leader, 1 / min(steps := steps + 1, settings.averaging))
+        if not math.isfinite(mean := float(torch.stack(losses).mean())):
+            raise InputError("the loss is no longer finite. Try a lower --set learning_rate=RATE.")
+        yield len(losses), mean
 
 # %% ../../nbs/5_training/03_loop.ipynb #2b1e9858
 def _ridge_rounds(model: Model, ridge: Ridge, feed: Feed) -> Iterator[tuple[int, float]]:

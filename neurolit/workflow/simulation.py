@@ -155,6 +155,6 @@ def simulate(
         )
         for written in draft.iterdir():
             written.rename(folder / written.name)
-    facts = {"name": "simulated", "language": language, "line_frequency": 50, "simulated": True}
+    facts = {"name": "simulation", "language": language, "line_frequency": 50, "simulated": True}
     write_text(folder / "manifest.toml", tomli_w.dumps(facts | {"trials": "trials.csv"}))
     return folder / "manifest.toml"

@@ -147,8 +147,8 @@ def _notes(
     assert prepared.words is not None
     units, vectors = [unit for text in heard for unit in text.words], prepared.words.vectors
     notes = [
-        f"The decoder may say {len(decoder.vocabulary)} {prepared.words.unit}s, none taken from the test "
-        f"speech. They cover {decoder.vocabulary.coverage(units):.0%} of it."
+        f"The decoder may say {len(decoder.vocabulary)} {prepared.words.unit}s, chosen without the "
+        f"test speech. They cover {decoder.vocabulary.coverage(units):.0%} of it."
     ]
     if vectors:
         notes.append(
