@@ -5,9 +5,9 @@
 # %% auto #0
 __all__ = ['frames_of', 'list_segments', 'Passage', 'Windows', 'sensor_axis', 'cut_windows']
 
-# %% ../../nbs/1_data/16_windows.ipynb #b5b1cb07
+# %% ../../nbs/1_data/16_windows.ipynb #381b4bcd
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 
 from ..core.cache import Array
-from ..core.errors import Problems
+from ..core.errors import InputError
 from ..core.progress import progress
 from ..core.recipes import Recipe
 from .preprocessing import Cleaned, preprocess
@@ -152,16 +152,24 @@ class Windows:
 # %% ../../nbs/1_data/16_windows.ipynb #09f3454d
 def sensor_axis(study: Study, recipe: Recipe) -> tuple[str, ...]:
     """Return the names of all sensors that feed the model in any trial."""
-    problems, names = Problems(), set()
+    names: set[str] = set()
+    faults: dict[str, list[Hearing]] = defaultdict(list)  # one missing montage is one problem
     for hearing in study.hearings:
         header, excluded = (
             hearing.recording.header,
             [*study.facts.drop_channels, *hearing.trial.bads],
         )
-        with problems.at(f"{hearing.trial.place}: {hearing.recording}"):
+        try:
             picks, _ = pick_sensors(header, recipe.preprocessing.sensors, excluded)
             names |= {canonical_name(header.names[index]) for index in picks}
-    problems.raise_any()
+        except InputError as error:
+            faults[str(error)].append(hearing)
+    problems = [
+        f"{first.trial.place}{f' and {len(more)} more' * bool(more)}: {first.recording}: {fault}"
+        for fault, (first, *more) in faults.items()
+    ]
+    if problems:
+        raise InputError(*problems)
     return tuple(sorted(names))
 
 # %% ../../nbs/1_data/16_windows.ipynb #b20229ae
