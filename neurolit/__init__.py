@@ -23,7 +23,7 @@ _HOMES = {
     "load_model": "decoding.saved_model",
     "load_recipe": "core.recipes",
     "open_study": "workflow.names",
-    "register_encoder": "models.model",
+    "register_encoder": "models.registry",
     "run": "workflow.run",
     "simulate": "workflow.simulation",
 }

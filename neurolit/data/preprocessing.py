@@ -208,6 +208,7 @@ def preprocess(hearing: Hearing, facts: Facts, settings: Preprocessing) -> Clean
     def compute() -> tuple[Array, dict[str, Any]]:
         from threadpoolctl import threadpool_limits
 
+        recording.require_unchanged()
         with threadpool_limits(1):  # the matrices are small, and threads would wait on each other
             return _preprocess(recording, excluded, line, sign, settings)
 

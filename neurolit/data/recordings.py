@@ -156,6 +156,13 @@ class Recording:
         montage = file_digest(Path(self.montage)) if Path(self.montage).is_file() else self.montage
         return digest(self._own, montage)
 
+    def require_unchanged(self) -> None:
+        """Raise if the samples are no longer those that `content` stands for."""
+        if Recording(self.source)._own != self._own:
+            raise InputError(
+                f"{self} has changed since the study was opened. Open the study again."
+            )
+
     def open(self) -> Any:
         """Return the `mne.io.Raw`. It is shared, and must not be changed."""
         return _open(self.source, self._own) if isinstance(self.source, Path) else self.source

@@ -16,7 +16,7 @@ import numpy as np
 from ..core.errors import InputError
 from ..core.sections import Splitting
 from .manifest import SPLITS
-from .study import Hearing, Study
+from .study import Study
 
 # %% ../../nbs/1_data/09_splits.ipynb #69238fbc
 GAP = 2.0  # seconds between two splits of one stimulus, longer than a response to speech lasts
@@ -33,16 +33,44 @@ class Part:
 
 
 def _heard(study: Study, splits: Sequence[str]) -> list[Part]:
-    """Span, for each stimulus and split, all that any listener heard of it."""
-    groups: dict[tuple[str, str], list[Hearing]] = defaultdict(list)
-    for hearing, split in zip(study.hearings, splits, strict=True):
-        groups[hearing.stimulus.name, split].append(hearing)
-    return [
-        Part(name, min(h.start for h in group), max(h.stop for h in group), split)
-        for (name, split), group in groups.items()
+    """Join, for each stimulus and split, the stretches that its listeners heard."""
+    heard = [
+        Part(h.stimulus.name, h.start, h.stop, s)
+        for h, s in zip(study.hearings, splits, strict=True)
     ]
+    order = {name: index for index, name in enumerate(study.stimuli)}
+    parts: list[Part] = []
+    for part in sorted(
+        heard, key=lambda each: (order[each.stimulus], SPLITS.index(each.split), each.start)
+    ):
+        last = parts[-1] if parts else None
+        if (
+            last
+            and (last.stimulus, last.split) == (part.stimulus, part.split)
+            and part.start <= last.stop
+        ):
+            parts[-1] = replace(last, stop=max(last.stop, part.stop))
+        else:
+            parts.append(part)
+    return parts
 
-# %% ../../nbs/1_data/09_splits.ipynb #3e70168b
+
+def _share_a_clock(study: Study, one: Part, other: Part) -> bool:
+    """Say whether two parts of a family count time alike. An excerpt and its source do not."""
+    return (
+        abs(study.stimuli[one.stimulus].duration - study.stimuli[other.stimulus].duration)
+        <= GAP / 2
+    )
+
+# %% ../../nbs/1_data/09_splits.ipynb #55c94449
+def _with_gaps(part: Part, family: Sequence[Part]) -> Part:
+    """Shorten `part` where another split follows it closely."""
+    following = [
+        each.start - GAP for each in family if each.split != part.split and each.start >= part.stop
+    ]
+    return replace(part, stop=min([part.stop, *following]))
+
+
 def _given(study: Study) -> list[Part]:
     if blank := [h.trial.place for h in study.hearings if not h.trial.split]:
         raise InputError(f"{blank[0]}: split is empty. Fill it in every row, or in none.")
@@ -57,11 +85,19 @@ def _given(study: Study) -> list[Part]:
         "would leak, so give both one split."
         for family in families.values()
         for early, late in combinations(family, 2)
-        if early.split != late.split and early.start < late.stop and late.start < early.stop
+        if early.split != late.split
+        and (
+            (early.start < late.stop and late.start < early.stop)
+            or not _share_a_clock(study, early, late)
+        )
     ]
     if leaks:
         raise InputError(*leaks)
-    return parts
+    return [
+        part
+        for part in (_with_gaps(each, families[study.family[each.stimulus]]) for each in parts)
+        if part.start < part.stop
+    ]
 
 # %% ../../nbs/1_data/09_splits.ipynb #ddcc8dd2
 def _by_stimulus(study: Study, settings: Splitting) -> list[Part]:
@@ -96,7 +132,10 @@ def _cut_training_tails(
     for part in parts:
         if part.split == "train":
             families[study.family[part.stimulus]].append(part)
-    cut = [part for family in families.values() for part in _cut_tail(family, share, split, window)]
+    cut = []
+    for family in families.values():
+        is_aligned = all(_share_a_clock(study, family[0], part) for part in family)
+        cut += _cut_tail(family, share, split, window) if is_aligned else family
     return cut + [part for part in parts if part.split != "train"]
 
 # %% ../../nbs/1_data/09_splits.ipynb #2a4871b3

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Hearing', 'Study']
 
-# %% ../../nbs/1_data/08_study.ipynb #d98a97e0
+# %% ../../nbs/1_data/08_study.ipynb #062b7075
 import html
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -24,7 +24,7 @@ from ..core.progress import progress
 from .manifest import Manifest, Trial, parse_facts, raise_with_rest
 from .recordings import Recording, named_channels
 from .sensors import canonical_name
-from .stimuli import Stimulus, find_families
+from .stimuli import Stimulus, find_families, is_same_take
 
 # %% ../../nbs/1_data/08_study.ipynb #2814734d
 @dataclass(frozen=True, eq=False)
@@ -129,6 +129,18 @@ def _misspelt_drops(dropped: list[str], hearings: Sequence[Hearing]) -> Iterable
         if near and near[0].rstrip("0123456789") != canonical_name(name).rstrip("0123456789"):
             yield f"drop_channels: no recording has {name!r}. Did you mean {kept[near[0]]!r}?"
 
+# %% ../../nbs/1_data/08_study.ipynb #15e1f2ec
+def _ids_alike(trials: Sequence[Trial]) -> Iterable[str]:
+    spellings: dict[str, str] = {}
+    for trial in {each.subject: each for each in trials}.values():
+        if (
+            first := spellings.setdefault(trial.subject.casefold(), trial.subject)
+        ) != trial.subject:
+            yield (
+                f"{trial.place}: listeners {first!r} and {trial.subject!r} differ only in case. "
+                "Spell them alike, or rename one."
+            )
+
 # %% ../../nbs/1_data/08_study.ipynb #684ad153
 _DESCRIPTIONS = ("audio", "words", "features", "features_rate")
 
@@ -154,7 +166,10 @@ def _read_stimuli(trials: Sequence[Trial], problems: Problems) -> dict[str, Stim
             if not trial.stimulus:
                 raise InputError("stimulus is empty. Name what was heard in a column 'stimulus'.")
             stimulus = Stimulus(trial)
-            stimulus = by_content.setdefault(stimulus.content, stimulus)
+            twin = next(
+                (each for each in by_content.values() if is_same_take(each, stimulus)), stimulus
+            )
+            stimulus = by_content.setdefault(stimulus.content, twin)
             if named.setdefault(trial.stimulus, stimulus) is not stimulus:
                 raise InputError(
                     f"an earlier row describes {trial.stimulus!r} with other audio, words or "
@@ -187,7 +202,7 @@ class Study:
         problems = Problems()
         named = _read_stimuli(trials, problems)
         self.hearings = self._line_up_all(trials, named, problems)
-        problems.found += _shared_signals(self.hearings)
+        problems.found += [*_shared_signals(self.hearings), *_ids_alike(trials)]
         problems.found += _misspelt_drops(self.facts.drop_channels, self.hearings)
         if not self.hearings:
             problems.raise_any()

@@ -76,7 +76,8 @@ class Passage:
 
     def samples(self, frames: Any) -> Array:
         """Return the samples of `signal` that answer `frames` of the stimulus."""
-        return np.asarray(np.rint(self.origin + np.asarray(frames) * self.stretch), dtype=int)
+        exact = self.origin + np.asarray(frames) * self.stretch
+        return np.asarray(np.floor(exact + 0.500001), dtype=int)  # halves all go the same way
 
 
 def _passage(hearing: Hearing, index: int, part: Part, signal: Cleaned, recipe: Recipe) -> Passage:

@@ -5,14 +5,13 @@
 # %% auto #0
 __all__ = ['Scorer', 'Embed', 'BeamSearch']
 
-# %% ../../nbs/6_decoding/13_search.ipynb #5fc73c0d
+# %% ../../nbs/6_decoding/13_search.ipynb #ba5f4a86
 from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from ..core.cache import Array
 from ..core.device import choose_compute
@@ -26,22 +25,19 @@ from .proposals import Proposer
 from .vocabulary import Vocabulary
 from ..features.language_model import LanguageModel, language_model_name
 from ..features.unit_features import UnitFeatures, frame_spans
+from ..models.scores import standardise
 
 # %% ../../nbs/6_decoding/13_search.ipynb #e8ddb886
 Scorer = Callable[[int, Array, Array], Array]
 Embed = Callable[[Tensor], Tensor]
 
 
-def _directions(rows: Tensor) -> Tensor:
-    return functional.normalize(rows.float() - rows.float().mean(dim=1, keepdim=True), dim=1)
-
-
 def _correlate(candidates: Tensor, frames: Array) -> Array:
     """Sum over `frames` (frames, F) the correlation of each of `candidates` (candidates, F)."""
     if candidates.shape[1] != frames.shape[1]:
         raise ValueError(f"{frames.shape[1]} features predicted, {candidates.shape[1]} embedded")
-    heard = _directions(torch.tensor(frames, device=candidates.device)).sum(dim=0)
-    return np.round((_directions(candidates) @ heard).cpu().double().numpy(), 4)
+    heard = standardise(torch.tensor(frames, device=candidates.device).float(), 1).sum(dim=0)
+    return np.round((standardise(candidates.float(), 1) @ heard).cpu().double().numpy(), 4)
 
 # %% ../../nbs/6_decoding/13_search.ipynb #a65fe935
 class BeamSearch:

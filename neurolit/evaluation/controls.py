@@ -18,7 +18,6 @@ from ..data.windows import Windows
 from ..decoding.retrieval import ranks_by_shift
 from .metrics import METRICS, metric_values
 from ..models.model import Model
-from ..training.preparation import shortest_shift
 
 # %% ../../nbs/7_evaluation/01_controls.ipynb #9eeb9972
 def matched_noise(values: Array, rng: np.random.Generator) -> Array:
@@ -68,9 +67,9 @@ def real_metrics(model: Model, windows: Windows, compute: Compute) -> dict[str, 
 # %% ../../nbs/7_evaluation/01_controls.ipynb #7776b80c
 def score_retrieval(model: Model, windows: Windows, compute: Compute) -> RetrievalScores:
     """Score one listener's test `windows`, with both controls."""
-    recipe, step = windows.recipe, shortest_shift(windows.recipe)
+    recipe = windows.recipe
     metrics, ranks = _by_shift(model, windows, compute)
-    shifts = slice(step, metrics.shape[1] - step + 1)
+
     rng = np.random.default_rng([recipe.seed, *windows.listeners[0].encode()])
     draws = [
         _by_shift(
@@ -80,8 +79,8 @@ def score_retrieval(model: Model, windows: Windows, compute: Compute) -> Retriev
     ]
     values = {
         "real": _named(metrics[:, 0]),
-        "shifted": _named(metrics[:, shifts].mean(axis=1)),
+        "shifted": _named(metrics[:, 1:].mean(axis=1)),
         "noise": _named(np.mean(draws, axis=0)[:, 0]),
     }
-    nulls = _named(metrics[:, shifts]), _named(draws[0][:, shifts])
+    nulls = _named(metrics[:, 1:]), _named(draws[0][:, 1:])
     return RetrievalScores(values, *nulls, ranks, _pool_size(windows))

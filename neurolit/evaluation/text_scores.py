@@ -47,7 +47,8 @@ def score_texts(
         `block`, the texts `heard` and `decoded`, `bleu1`, `meteor` and, with a model, `bertscore`.
     """
     first, last = (heard.onsets.min(), heard.offsets.max()) if len(heard) else (0, 0)
-    starts = np.arange(int(first), max(int(np.ceil(last)) - WINDOW, int(first)) + 1)
+    first = int(first) // WINDOW * WINDOW  # so that all listeners' blocks coincide
+    starts = np.arange(first, max(int(np.ceil(last)) - WINDOW, first) + 1)
     references, unit = _windows(heard, language, starts), decoding_unit(language)
     rows = [
         (

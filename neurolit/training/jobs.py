@@ -31,6 +31,7 @@ def training_sets(windows: Windows, listeners: Sequence[str]) -> tuple[Windows, 
         training = replace(
             training, table=table[table.segment <= border - shortest_shift(windows.recipe)]
         )
+    validation = validation.select(subjects=training.listeners)  # the model knows no one else
     if min(each.table.segment.nunique() for each in (training, validation)) < 2:
         raise InputError(
             f"{', '.join(listeners)}: too few windows lie outside bad spans to train on. Add "

@@ -30,8 +30,6 @@ class Plan:
     study: Study
     recipe: Recipe
     parts: list[Part]
-    segments: pd.DataFrame
-    sensors: tuple[str, ...]
 
     def listeners(self, split: str) -> list[str]:
         """Return the listeners who heard at least a window of `split`."""
@@ -68,6 +66,15 @@ def _check_sizes(segments: pd.DataFrame, study: Study, recipe: Recipe) -> None:
         raise InputError(f"pool_size is {asked}, but there are only {counts['test']} test windows.")
 
 
+def _check_words(study: Study, parts: Sequence[Part], recipe: Recipe) -> None:
+    for part in parts:
+        if part.split == "test" and not part_units(study, part, recipe):
+            raise InputError(
+                f"{part.stimulus!r} has no words in its test part, from {part.start:.0f} to "
+                f"{part.stop:.0f} s. Complete its transcript, or set stimulus_stop."
+            )
+
+
 def _check_score(study: Study, recipe: Recipe) -> None:
     target, first = recipe.target, next(iter(study.stimuli.values()))
     width = target.projection or {"envelope": 1, "features": first.width}.get(target.name)
@@ -91,13 +98,14 @@ def plan(study: Study, recipe: Recipe) -> Plan:
         recipe = resolve_target(study, recipe)
         _check_score(study, recipe)
     with problems.at(study.name):
-        sensors = sensor_axis(study, recipe)
+        sensor_axis(study, recipe)
     with problems.at(study.name):
         parts = split_study(study, recipe.split, recipe.segments.window)
-        segments = list_segments(study, parts, recipe)
-        _check_sizes(segments, study, recipe)
+        _check_sizes(list_segments(study, parts, recipe), study, recipe)
     problems.raise_any()
-    return Plan(study, recipe, parts, segments, sensors)
+    if recipe.target.name in WORD_TARGETS:
+        _check_words(study, parts, recipe)
+    return Plan(study, recipe, parts)
 
 # %% ../../nbs/5_training/00_preparation.ipynb #4bac4bcd
 @dataclass(frozen=True, eq=False)

@@ -5,8 +5,7 @@
 # %% auto #0
 __all__ = ['check']
 
-# %% ../../nbs/8_workflow/01_check.ipynb #4dbf4150
-import re
+# %% ../../nbs/8_workflow/01_check.ipynb #84913aa7
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -23,6 +22,7 @@ from ..data.study import Study
 from ..data.windows import sensor_axis
 from ..features.targets import resolve_target
 from ..training.preparation import Plan, plan
+from ..training.protocols import file_label
 from .names import open_study
 from .summary import Summary, summarise
 
@@ -73,7 +73,7 @@ def _checked_plan(study: Study, recipe: Recipe, problems: Problems) -> Plan | No
 def _with_alignment(summary: Summary, plot: bool | str | Path) -> Summary:
     from neurolit.evaluation.alignment import estimate_alignment, plot_alignment
 
-    name = re.sub(r"[^\w-]", "_", summary.study.name)
+    name = file_label(summary.study.name)
     path = (
         load_settings().reports_dir / f"{name}-alignment.png"
         if isinstance(plot, bool)
@@ -115,6 +115,14 @@ def check(
     if study and method:
         method = method if recipe else _suitable_recipe(study, method, overrides)
         planned = _checked_plan(study, method, problems)
+    if method and (
+        overrides or isinstance(recipe, Recipe) or str(recipe or "default") not in builtin_recipes()
+    ):
+        from neurolit.models.model import (
+            encoder_builder,  # slow to import, and built-in recipes are right
+        )
+
+        _attempt(lambda: encoder_builder(method.encoder.name), problems)
     problems.raise_any()
     assert planned  # it is missing only after a problem
     summary = summarise(planned.study, planned.recipe, planned.parts)

@@ -125,7 +125,7 @@ def _add_run(command: ArgumentParser) -> None:
     )
     command.add_argument("--out", metavar="DIR", help="by default reports/DATASET/RECIPE")
     command.add_argument(
-        "--overwrite", action="store_true", help="replace another experiment in DIR"
+        "--overwrite", action="store_true", help="discard the results in DIR first"
     )
     command.add_argument("--no-reports", action="store_true", help="write only tables and models")
 

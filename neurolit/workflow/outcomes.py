@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['run_tests']
 
-# %% ../../nbs/8_workflow/05_outcomes.ipynb #ce0c676c
+# %% ../../nbs/8_workflow/05_outcomes.ipynb #84af60af
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from typing import Any
@@ -23,6 +23,7 @@ from ..evaluation.timing_only import TIMING_ONLY, timing_only_windows
 from ..models.front_end import FrontEnd, SensorMatrix
 from ..models.model import Model, encoder_builder
 from ..models.pesa import scalp_map
+from ..training.jobs import training_sets
 from ..training.preparation import Prepared, prepare
 from ..training.protocols import Job, Test
 from .models import Models, lineage
@@ -101,8 +102,11 @@ def run_tests(tests: Sequence[Test], output: Output) -> None:
     prepared = prepare(output.plan, subjects | sources)
     if empty := sorted(subjects - set(prepared.windows.select("test").listeners)):
         raise InputError(
-            f"every test window of {', '.join(empty)} touches a bad span. Remove those rows."
+            f"every test window of {', '.join(empty)} touches a bad span or the end of its "
+            "recording. Remove those rows."
         )
+    for listeners in sorted({job.listeners for test in tests for job in lineage(test.job)}):
+        training_sets(prepared.windows, listeners)  # it raises now, and not hours into the run
     models = Models(output, compute, prepared.words.widths[0] if prepared.words else 0)
     decoder = TextDecoder(prepared) if prepared.words and recipe.text.beam_width else None
     output.claim()

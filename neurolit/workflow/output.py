@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['default_folder', 'Output']
 
-# %% ../../nbs/8_workflow/02_output.ipynb #86e27c9a
+# %% ../../nbs/8_workflow/02_output.ipynb #50f4750f
 import platform
 import shutil
 from dataclasses import asdict
@@ -24,6 +24,7 @@ from ..core.formats import read_versioned, write_versioned
 from ..core.settings import load_settings
 from ..evaluation.aggregation import Outcome
 from ..evaluation.results import RESULTS_FORMAT, Results
+from ..models.registry import REGISTERED
 from ..training.preparation import Plan
 from ..training.protocols import Test, file_label
 
@@ -44,6 +45,8 @@ def _identity(plan: Plan) -> str:
     files = [
         file_digest(path) for name in named if name and (path := Path(name).expanduser()).exists()
     ]
+    if encoder := REGISTERED.get(plan.recipe.encoder.name):
+        files.append(encoder.version)
     return digest(plan.study.content, plan.recipe.model_dump(), files, _versions()["neurolit"])
 
 
@@ -115,7 +118,10 @@ class Output:
     def _is_ours(self) -> bool:
         """Say whether the folder holds this experiment. Raise if it holds what must be kept."""
         record = self.folder / "experiment.json"
-        if record.exists() and read_versioned(record, RESULTS_FORMAT)["identity"] == self.identity:
+        is_same = (
+            record.exists() and read_versioned(record, RESULTS_FORMAT)["identity"] == self.identity
+        )
+        if is_same and not self.overwrite:
             return True
         kept = [
             path for path in self._written() if not (record.exists() and path.name == "recipe.toml")
@@ -127,7 +133,7 @@ class Output:
         if kept and not self.overwrite:
             raise InputError(
                 f"{self.folder} holds the results of another experiment: the data, the recipe or the "
-                "version differ. Choose another --out, or pass --overwrite."
+                "code differ. Choose another --out, or pass --overwrite (in Python, overwrite=True)."
             )
         return False
 
@@ -138,6 +144,9 @@ class Output:
                 return
             for path in self._written():
                 shutil.rmtree(path) if path.is_dir() else path.unlink()
+            self.overwrite = (
+                False  # if another run takes the folder from now on, this one must stop
+            )
             record: dict[str, Any] = {**_describe(self.plan), "identity": self.identity}
             write_versioned(self.folder / "experiment.json", RESULTS_FORMAT, record)
             write_text(
@@ -154,7 +163,6 @@ class Output:
 
     def add(self, test: Test, outcome: Outcome) -> None:
         """Store the outcome of `test`."""
-        self.overwrite = False  # if another run has taken the folder since, this one must stop
         self.claim()
         write_versioned(self._path(test), RESULTS_FORMAT, outcome)
 

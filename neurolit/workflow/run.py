@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['find_listener', 'run']
 
-# %% ../../nbs/8_workflow/06_run.ipynb #ed1a966c
+# %% ../../nbs/8_workflow/06_run.ipynb #b817f451
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from ..core.errors import InputError, unknown
 from ..core.recipes import Recipe, load_recipe
 from ..data.study import Study
 from ..evaluation.results import Results
+from ..models.registry import REGISTERED
 from ..training.preparation import plan
 from ..training.protocols import list_tests
 from .names import open_study
@@ -72,7 +73,7 @@ def run(
     reports
         Whether to write the report notebooks and their HTML.
     overwrite
-        Whether to replace another experiment's results in `out`.
+        Whether to discard the results in `out`, of this experiment or another, and start afresh.
 
     Returns
     -------
@@ -92,10 +93,11 @@ def run(
     if reports:
         from neurolit.workflow.reports import write_reports
 
+        is_self_contained = (
+            not isinstance(manifest, Study) and settings.encoder.name not in REGISTERED
+        )
         source = (
-            {}
-            if isinstance(manifest, Study)
-            else {"manifest": str(manifest), "root": str(root or "")}
+            {} if not is_self_contained else {"manifest": str(manifest), "root": str(root or "")}
         )
         write_reports(results, sorted({test.subject for test in tests}), protocol, source)
     return results

@@ -43,9 +43,10 @@ class Summary:
 
     def _sections(self) -> dict[str, pd.DataFrame | list[str]]:
         hours = sum(each.stop - each.start for each in self.study.hearings) / 3600
+        alone = " --protocol within" * (len(self.study.listeners) == 1)
         overview = [
             f"{len(self.study.hearings)} trials, {hours:.2f} hours of listening.",
-            f"It can run with --recipe {self.recipe.name} (target: {self.recipe.target.name}).",
+            f"It can run with --recipe {self.recipe.name}{alone} (target: {self.recipe.target.name}).",
         ]
         tables = {
             "Listeners": self.study.summary().reset_index(),

@@ -37,11 +37,8 @@ from .models import Models, lineage
 
 # %% ../../nbs/8_workflow/04_text_outcomes.ipynb #598005f6
 def half_away(timelines: Sequence[Array]) -> list[Array]:
-    """Turn the joined `timelines` half way round, and cut them to their old lengths."""
-    joined = np.concatenate(timelines)
-    return np.split(
-        np.roll(joined, len(joined) // 2, axis=0), np.cumsum([len(each) for each in timelines])[:-1]
-    )
+    """Turn each of `timelines` half way round."""
+    return [np.roll(timeline, len(timeline) // 2, axis=0) for timeline in timelines]
 
 # %% ../../nbs/8_workflow/04_text_outcomes.ipynb #e7f64a70
 Times = tuple[Array, Array]  # onsets and offsets
