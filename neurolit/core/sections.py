@@ -111,7 +111,7 @@ class Training(Section):
     max_epochs: int = Field(default=200, ge=1, le=100_000)
     max_steps: int = Field(default=0, ge=0)  # in one epoch; 0 sets no limit
     patience: int = Field(default=10, ge=1)
-    crop: float = Field(default=0, ge=0)  # train on random stretches this long; 0: on whole windows
+    crop: float = Field(default=0, ge=0)  # contrast stretches this long; 0: whole windows
     averaging: int = Field(
         default=0, ge=0
     )  # keep the running mean of about this many steps' weights

@@ -27,13 +27,36 @@ from ..models.ridge import Ridge
 from .batches import Batch, Feed, chunks
 from .scoring import rank_accuracy
 
-# %% ../../nbs/5_training/03_loop.ipynb #b7aed177
-def contrastive_loss(model: Model, batch: Batch, compute: Compute) -> Tensor:
-    """Return the mean cross-entropy of a batch."""
+# %% ../../nbs/5_training/03_loop.ipynb #4fbacd7c
+def _stretches(values: Tensor, length: int, offset: int) -> Tensor:
+    """Cut (batch, time, features) into (batch * stretches, length, features), from `offset` on."""
+    count = (values.shape[1] - offset) // length
+    return values[:, offset : offset + count * length].reshape(-1, length, values.shape[2])
+
+
+def _batch_scores(
+    model: Model, batch: Batch, compute: Compute, crop: int, offset: int
+) -> tuple[Tensor, Tensor]:
     with compute.autocast():
-        predictions, candidates = model(batch.brain, batch.listeners), model.target(batch.speech)
-    return torch.nn.functional.cross_entropy(
-        model.score(predictions.float(), candidates.float()), batch.labels
+        outputs = model(batch.brain, batch.listeners), model.target(batch.speech)
+    predictions, candidates = (
+        _stretches(each, crop or each.shape[1], offset).float() for each in outputs
+    )
+    count = len(predictions) // len(batch.labels)
+    labels = batch.labels[:, None] * count + torch.arange(count, device=compute.device)
+    return model.score(predictions, candidates), labels.flatten()
+
+
+def contrastive_loss(
+    model: Model, batch: Batch, compute: Compute, crop: int = 0, offset: int = 0
+) -> Tensor:
+    """Return the mean cross-entropy of a batch: of its windows, or of stretches of `crop` frames."""
+    return torch.nn.functional.cross_entropy(*_batch_scores(model, batch, compute, crop, offset))
+
+
+def _crop_frames(windows: Windows) -> int:
+    return min(
+        math.ceil(windows.recipe.training.crop * windows.recipe.preprocessing.rate), windows.length
     )
 
 # %% ../../nbs/5_training/03_loop.ipynb #d903c2ec
@@ -42,21 +65,8 @@ def epoch_batches(segments: Array, settings: Training, rng: np.random.Generator)
     rows = rng.permutation(len(segments))
     if settings.epoch == "segments":
         rows = rng.permutation(rows[np.unique(segments[rows], return_index=True)[1]])
-    return np.array_split(rows, math.ceil(len(rows) / settings.batch_size))
-
-# %% ../../nbs/5_training/03_loop.ipynb #91cfef15
-def _cropped_batches(feed: Feed, rng: np.random.Generator) -> Iterator[Batch]:
-    recipe, length = feed.windows.recipe, feed.windows.length
-    kept = min(round(recipe.training.crop * recipe.preprocessing.rate) or length, length)
-    batches = [
-        rows
-        for _ in range(length // kept)
-        for rows in epoch_batches(feed.segments, recipe.training, rng)
-    ]
-    for rows in progress(batches[: recipe.training.max_steps or None], "Epoch", "step"):
-        batch, start = feed.batch(rows), int(rng.integers(length - kept + 1))
-        frames = slice(start, start + kept)
-        yield batch._replace(brain=batch.brain[..., frames], speech=batch.speech[:, frames])
+    batches = np.array_split(rows, math.ceil(len(rows) / settings.batch_size))
+    return batches[: settings.max_steps or None]
 
 # %% ../../nbs/5_training/03_loop.ipynb #bd710531
 def _follow(model: Model, leader: Model, share: float) -> None:
@@ -69,13 +79,15 @@ def gradient_epochs(model: Model, feed: Feed, compute: Compute) -> Iterator[tupl
     recipe = feed.windows.recipe
     settings, rng, steps = recipe.training, np.random.default_rng(recipe.seed), 0
     torch.manual_seed(recipe.seed)
+    length, crop = feed.windows.length, _crop_frames(feed.windows)
     leader = deepcopy(model) if settings.averaging else model
     optimiser = torch.optim.Adam(leader.parameters(), settings.learning_rate, fused=True)
     for _ in range(settings.max_epochs):
         leader.train()
         losses = []
-        for batch in _cropped_batches(feed, rng):
-            loss = contrastive_loss(leader, batch, compute)
+        for rows in progress(epoch_batches(feed.segments, settings, rng), "Epoch", "step"):
+            offset = int(rng.integers(min(crop, length - crop + 1))) if crop else 0
+            loss = contrastive_loss(leader, feed.batch(rows), compute, crop, offset)
             optimiser.zero_grad()
             loss.backward()
             optimiser.step()
@@ -114,6 +126,19 @@ def _validation_feed(model: Model, windows: Windows, compute: Compute) -> Feed:
         table = table.sample(min(most, len(table)), random_state=0).sort_index()
     return Feed(replace(windows, table=table), model.blueprint.listeners, compute.device)
 
+# %% ../../nbs/5_training/03_loop.ipynb #87dc93d2
+@torch.no_grad()
+def _validate(model: Model, feed: Feed, compute: Compute) -> float:
+    if not (crop := _crop_frames(feed.windows)):
+        return rank_accuracy(model, feed, compute)
+    model.eval()
+    accuracies = []
+    for rows in np.array_split(np.arange(len(feed)), math.ceil(len(feed) / 128)):
+        scores, labels = _batch_scores(model, feed.batch(rows), compute, crop, 0)
+        lead = (scores.gather(1, labels[:, None]) - scores).sign()
+        accuracies.append(0.5 + lead.sum(dim=1) / (2 * max(scores.shape[1] - 1, 1)))
+    return float(torch.cat(accuracies).double().mean())
+
 # %% ../../nbs/5_training/03_loop.ipynb #c080f902
 def fit(
     model: Model, training: Windows, validation: Windows, compute: Compute, is_trained: bool = False
@@ -122,16 +147,14 @@ def fit(
     start, model = time.perf_counter(), model.to(compute.device)
     feed = Feed(training, model.blueprint.listeners, compute.device)
     held_out = _validation_feed(model, validation, compute)
-    history = (
-        [Epoch(0, 0, 0, math.nan, rank_accuracy(model, held_out, compute))] if is_trained else []
-    )
+    history = [Epoch(0, 0, 0, math.nan, _validate(model, held_out, compute))] if is_trained else []
     best, weights, steps = history[0] if history else None, deepcopy(model.state_dict()), 0
     if isinstance(model.encoder, Ridge):
         rounds = _ridge_rounds(model, model.encoder, feed)
     else:
         rounds = gradient_epochs(model, feed, compute)
     for number, (taken, loss) in enumerate(bar := progress(rounds, "Training", "epoch"), start=1):
-        accuracy, steps = rank_accuracy(model, held_out, compute), steps + taken
+        accuracy, steps = _validate(model, held_out, compute), steps + taken
         history.append(Epoch(number, steps, time.perf_counter() - start, loss, accuracy))
         bar.set_postfix(loss=loss, validation=accuracy, refresh=False)
         if best is None or accuracy > best.validation:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Story', 'read_stories', 'simulate']
 
-# %% ../../nbs/8_workflow/12_simulation.ipynb #2b9dcfa8
+# %% ../../nbs/8_workflow/12_simulation.ipynb #91b8a987
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,6 +24,9 @@ from ..core.files import require_file, write_text
 from ..core.progress import progress
 from ..data.stimuli import AUDIO_RATE, read_audio
 from ..data.transcripts import Transcript, read_transcript
+from ..data.units import decoding_unit, separator, to_units
+from ..features.language_model import LanguageModel
+from ..features.unit_features import UnitFeatures
 from .simulated_listeners import MEANINGS, drives, new_listener
 from .simulated_speech import make_story, speak
 
@@ -61,25 +64,18 @@ def _made_up_stories(count: int, seconds: float, rng: np.random.Generator) -> li
         Story(f"story{number:02}", speak(text, rng), text) for number, text in enumerate(texts, 1)
     ]
 
-# %% ../../nbs/8_workflow/12_simulation.ipynb #a0f5dcae
-def _meanings(stories: Sequence[Story], name: str, language: str) -> list[Array]:
-    from neurolit.data.units import decoding_unit, fold, separator
-    from neurolit.features.language_model import LanguageModel
-    from neurolit.features.unit_features import UnitFeatures
-
-    unit = decoding_unit(language)
+# %% ../../nbs/8_workflow/12_simulation.ipynb #9e645300
+def _meanings(texts: Sequence[Transcript | None], name: str, language: str) -> list[Array]:
+    unit, halves = decoding_unit(language), []
     model = LanguageModel(name, separator(language, unit))
-    texts, halves = (
-        [[*map(fold, story.words.words)] if story.words else [] for story in stories],
-        [],
-    )
+    units = [text.words if text else () for text in texts]
     for layer, context in ((1, 0), (max(model.sizes["layers"] // 2, 1), 16)):
         features = UnitFeatures(language, unit, None, model, layer, context)
-        states = np.concatenate([features.of_story(text) for text in texts])
+        states = np.concatenate([features.of_story(text) for text in units])
         standard = (states - states.mean(axis=0)) / (states.std(axis=0) + 1e-6)
         components = standard @ np.linalg.eigh(standard.T @ standard)[1][:, -MEANINGS // 2 :]
         halves.append(components / components.std(axis=0))
-    return np.split(np.hstack(halves), np.cumsum([len(text) for text in texts])[:-1])
+    return np.split(np.hstack(halves), np.cumsum([len(text) for text in units])[:-1])
 
 # %% ../../nbs/8_workflow/12_simulation.ipynb #8d4699eb
 def _write_story(story: Story, folder: Path) -> dict[str, str]:
@@ -134,7 +130,8 @@ def simulate(
     _check_request(folder := Path(folder), listeners, stories, minutes, snr)
     rng, rows = np.random.default_rng(seed), []
     heard = read_stories(Path(speech)) if speech else _made_up_stories(stories, 60 * minutes, rng)
-    meanings = _meanings(heard, language_model, language) if language_model else [None] * len(heard)
+    texts = [story.words and to_units(story.words, decoding_unit(language)) for story in heard]
+    meanings = _meanings(texts, language_model, language) if language_model else [None] * len(heard)
     folder.mkdir(parents=True, exist_ok=True)
     with (
         mne.use_log_level("ERROR"),
@@ -142,8 +139,10 @@ def simulate(
     ):
         draft, people = Path(name), [new_listener(sensors, snr, rng) for _ in range(listeners)]
         (draft / "recordings").mkdir()
-        for story, meaning in zip(progress(heard, "Simulating", "story"), meanings, strict=True):
-            columns, drive = _write_story(story, draft), drives(story.sound, story.words, meaning)
+        for story, text, meaning in zip(
+            progress(heard, "Simulating", "story"), texts, meanings, strict=True
+        ):
+            columns, drive = _write_story(story, draft), drives(story.sound, text, meaning)
             for number, listener in enumerate(people, 1):
                 path = f"recordings/{number:02}_{story.name}_raw.fif"
                 listener.hear(drive, rng.uniform(1, 3), rng).save(draft / path)
