@@ -74,7 +74,8 @@ def test_a_run_from_the_cache_needs_no_mne(small_study, tmp_path):
         "papermill",
         "gensim",
     ]
-    code = f"import sys; sys.modules.update(dict.fromkeys({absent})); import neurolit.workflow.cli as c; sys.exit(c.main())"
+    code = f"import sys; sys.modules.update(dict.fromkeys({absent}))\n"
+    code += "from neurolit.workflow.cli import main; sys.exit(main())"
     subprocess.run([sys.executable, "-c", code, *options, tmp_path / "again"], check=True)
     first, again = ((tmp_path / name / "ranks.csv").read_text() for name in ("first", "again"))
     assert first == again  # one seed gives one result, in another process too

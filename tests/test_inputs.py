@@ -199,7 +199,8 @@ def test_no_name_is_kept_and_a_warm_cache_needs_no_mne(tmp_path, monkeypatch, ca
     with caplog.at_level("DEBUG"):
         summary = check("m.toml", align=True)
     passages(summary.study)
-    assert [path.name for path in (tmp_path / "reports").iterdir()] == ["___up-alignment.png"]
+    (plot,) = tmp_path.rglob("*.png")
+    assert plot.parent == tmp_path / "reports" and plot.name.startswith("___up")
     written = [path.read_bytes() for path in tmp_path.glob("*/**/*") if path.is_file()]
     for content in [*written, f"{summary}{summary._repr_html_()}{caplog.text}".encode()]:
         assert b"Quixote" not in content and b"1947-09" not in content

@@ -35,8 +35,8 @@ def root(tmp_path):
 
 def windows_of(study, rate=500, window=2):
     settings = {"preprocessing.rate": rate, "preprocessing.delay": 0, "segments.window": window}
-    settings |= {"target.name": "envelope", "preprocessing.whiten": False}
-    recipe = resolve_target(study, load_recipe("default", settings))
+    settings |= {"target.name": "envelope", "preprocessing.lowpass": 0}
+    recipe = resolve_target(study, load_recipe("ridge", settings))
     parts = split_study(study, recipe.split, window)
     return cut_windows(study, parts, compute_targets(study, parts, recipe), recipe)
 

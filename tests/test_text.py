@@ -56,7 +56,7 @@ def test_text_beats_its_controls_only_with_a_signal(toy_model, tmp_path, snr):
     assert table["timing-only", "rank_accuracy"] > 0.7
     if snr:
         page = (results.folder / "listener-01.html").read_text(encoding="utf-8")
-        assert "<b>given</b>" in page and "the training transcripts" in page
+        assert "<b>given</b>" in page and "chosen without the test speech" in page
         assert " ".join(results.text.unit[:5]) in page
 
 

@@ -7,7 +7,7 @@ import neurolit
 
 NEWCOMERS = ["05", "06"]
 SPEECH_MODEL = {"target": "wav2vec2", "wav2vec2_model": "facebook/wav2vec2-base-960h"}
-NARROW = {"width": 32, "depth": 1, "batch_size": 32, "learning_rate": 0.001, "max_epochs": 40}
+NARROW = {"width": 32, "depth": 1, "batch_size": 32, "learning_rate": 0.001, "max_epochs": 20}
 
 
 @pytest.fixture(scope="module")

@@ -49,6 +49,7 @@ class TargetHead(nn.Module):
             settings.name == "wav2vec2",
             settings.name in WORD_TARGETS,
         )
+        self.has_context = bool(settings.projection) and not self.has_silence
         self.register_buffer("mean", torch.zeros(inputs))
         self.register_buffer("scale", torch.ones(inputs))
         self.layers, self.features = nn.Sequential(), inputs

@@ -42,9 +42,12 @@ def _batch_scores(
     predictions, candidates = (
         _stretches(each, crop or each.shape[1], offset).float() for each in outputs
     )
-    count = len(predictions) // len(batch.labels)
+    scores, count = model.score(predictions, candidates), len(predictions) // len(batch.labels)
+    if model.target.has_context:  # both sides can tell a window's edge, so compare like places only
+        alike = scores.view(len(batch.labels), count, -1, count).diagonal(dim1=1, dim2=3)
+        return alike.mT.flatten(0, 1), batch.labels[:, None].expand(-1, count).flatten()
     labels = batch.labels[:, None] * count + torch.arange(count, device=compute.device)
-    return model.score(predictions, candidates), labels.flatten()
+    return scores, labels.flatten()
 
 
 def contrastive_loss(

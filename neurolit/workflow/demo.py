@@ -15,25 +15,21 @@ from ..evaluation.results import Results
 from .run import run
 from .simulation import simulate
 
-# %% ../../nbs/8_workflow/13_demo.ipynb #caeca6d5
-_STUDIES: dict[str, dict[str, Any]] = {
-    "retrieval": {},
-    "text": {
-        "listeners": 2,
-        "stories": 5,
-        "minutes": 2.5,
-        "snr": 0.5,
-        "language_model": "EleutherAI/gpt-neo-125m",
-    },
+# %% ../../nbs/8_workflow/13_demo.ipynb #12c41826
+_TEXT_STUDY = {
+    "listeners": 2,
+    "minutes": 2.5,
+    "snr": 10,
+    "language_model": "EleutherAI/gpt-neo-125m",
 }
-_SMALL_FUSION = {
+_STUDIES: dict[str, dict[str, Any]] = {"retrieval": {}, "text": _TEXT_STUDY}
+_SMALL_FUSION: dict[str, Any] = {
     "encoder": "brainmagic",
     "width": 64,
-    "depth": 1,
+    "depth": 2,
     "spatial_width": 64,
-    "beam_width": 10,
 }
-_SMALL_FUSION |= {"learning_rate": 0.002, "max_epochs": 15, "patience": 4}
+_SMALL_FUSION |= {"max_epochs": 12, "beam_width": 3, "proposals": 40, "ranking": "accumulated"}
 
 
 def demo(
