@@ -5,15 +5,15 @@
 # %% auto #0
 __all__ = ['RESULTS_FORMAT', 'write_csv', 'Results']
 
-# %% ../../nbs/7_evaluation/16_results.ipynb #aae3e429
+# %% ../../nbs/7_evaluation/16_results.ipynb #c4ae86d0
 import html
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from ..core.errors import InputError
 from ..core.files import write_text
 from ..core.formats import read_versioned
 from .aggregation import Outcome, score_rows, summarise, summarise_text
@@ -28,109 +28,92 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
         ),
     )
 
+# %% ../../nbs/7_evaluation/16_results.ipynb #ac60e130
+def _by_listener(
+    outcomes: list[Outcome], columns: Callable[[Outcome], dict[str, Any]]
+) -> pd.DataFrame:
+    tables = [
+        pd.DataFrame({"protocol": each["protocol"], "subject": each["subject"], **columns(each)})
+        for each in outcomes
+    ]
+    return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
+
+
+def _window_ranks(outcome: Outcome) -> dict[str, Any]:
+    scores = outcome["retrieval"]
+    return {**outcome["windows"], "rank": scores["ranks"], "pool": scores["pool"]}
+
+
+def _scores(experiment: dict[str, Any], outcomes: list[Outcome], **who: Any) -> pd.DataFrame:
+    labels = experiment["labels"] | {"protocol": outcomes[0]["protocol"]} | who
+    return pd.DataFrame(labels | row for row in score_rows(outcomes))
+
+# %% ../../nbs/7_evaluation/16_results.ipynb #ba3566a2
+def _groups(outcomes: list[Outcome], trained: list[str]) -> dict[tuple[str, str], list[Outcome]]:
+    groups = {}
+    for protocol in dict.fromkeys(each["protocol"] for each in outcomes):
+        groups[protocol, "all"] = everyone = [
+            each for each in outcomes if each["protocol"] == protocol
+        ]
+        unseen = [each for each in everyone if each["subject"] not in trained]
+        if 0 < len(unseen) < len(everyone):
+            groups[protocol, "test only"] = unseen
+    return groups
+
 # %% ../../nbs/7_evaluation/16_results.ipynb #72180f9f
 RESULTS_FORMAT = 1
 
 
 class Results:
-    """The results in an output folder."""
+    """The results in an output folder.
+
+    Attributes
+    ----------
+    table, group, ranks, text
+        The contents of `results.csv`, `group.csv`, `ranks.csv` and `text.csv`.
+    outcomes, groups
+        Every outcome, and the same by protocol and group.
+    """
 
     def __init__(self, folder: str | Path) -> None:
         self.folder = Path(folder)
-        self.experiment = read_versioned(self.folder / "experiment.json", RESULTS_FORMAT)
-
-    @cached_property
-    def outcomes(self) -> list[Outcome]:
-        """Every outcome, by protocol and then by listener."""
+        self.experiment = experiment = read_versioned(
+            self.folder / "experiment.json", RESULTS_FORMAT
+        )
         found = [read_versioned(path, RESULTS_FORMAT) for path in self.folder.glob("scores/*.json")]
-        return sorted(found, key=lambda outcome: (outcome["protocol"], outcome["subject"]))
-
-    @property
-    def groups(self) -> dict[tuple[str, str], list[Outcome]]:
-        """The outcomes of each protocol: of `all` listeners, and of those with `test only`."""
-        groups: dict[tuple[str, str], list[Outcome]] = {}
-        for outcome in self.outcomes:
-            groups.setdefault((outcome["protocol"], "all"), []).append(outcome)
-        for (protocol, _), everyone in list(groups.items()):
-            unseen = [
-                each for each in everyone if each["subject"] not in self.experiment["trained"]
-            ]
-            if 0 < len(unseen) < len(everyone):
-                groups[protocol, "test only"] = unseen
-        return groups
-
-    @property
-    def named_groups(self) -> dict[str, list[Outcome]]:
-        """The same, under names to show."""
-        return {
-            f"{protocol}, {name} ({len(of)})": of for (protocol, name), of in self.groups.items()
+        if not found:
+            raise InputError(f"{folder} holds no result yet. Run the experiment to its end.")
+        self.outcomes = sorted(found, key=lambda each: (each["protocol"], each["subject"]))
+        self.groups = _groups(self.outcomes, experiment["trained"])
+        self.named_groups = {
+            f"{p}, {name} ({len(of)})": of for (p, name), of in self.groups.items()
         }
-
-    def _rows(self, outcomes: list[Outcome], **labels: Any) -> Iterator[dict[str, Any]]:
-        for row in score_rows(outcomes):
-            yield self.experiment["labels"] | {"protocol": outcomes[0]["protocol"]} | labels | row
-
-    @property
-    def table(self) -> pd.DataFrame:
-        """A row for each listener, protocol, condition and metric, as in `results.csv`."""
-        return pd.DataFrame(
-            [row for each in self.outcomes for row in self._rows([each], subject=each["subject"])]
-        )
-
-    @property
-    def group(self) -> pd.DataFrame:
-        """The same for each group of listeners, as in `group.csv`."""
-        groups = self.groups.items()
-        return pd.DataFrame(
-            [
-                row
-                for (_, name), of in groups
-                for row in self._rows(of, group=name, listeners=len(of))
-            ]
-        )
-
-    @property
-    def ranks(self) -> pd.DataFrame:
-        """The rank of every test window, as in `ranks.csv`. `onset` is in seconds of the stimulus."""
-        tables = [
-            pd.DataFrame(
-                {"protocol": each["protocol"], "subject": each["subject"], **each["windows"]}
-                | {"rank": each["retrieval"]["ranks"], "pool": each["retrieval"]["pool"]}
-            )
-            for each in self.outcomes
+        own = [_scores(experiment, [each], subject=each["subject"]) for each in self.outcomes]
+        shared = [
+            _scores(experiment, of, group=name, listeners=len(of))
+            for (_, name), of in self.groups.items()
         ]
-        return pd.concat(tables, ignore_index=True)
-
-    @property
-    def text(self) -> pd.DataFrame:
-        """Every decoded unit with its times, as in `text.csv`. It is empty for a sound target."""
-        tables = [
-            pd.DataFrame(
-                {
-                    "protocol": each["protocol"],
-                    "subject": each["subject"],
-                    **each["text"]["decoded"],
-                }
-            )
-            for each in self.outcomes
-            if "text" in each
-        ]
-        return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
+        self.table, self.group = (pd.concat(each, ignore_index=True) for each in (own, shared))
+        self.ranks = _by_listener(self.outcomes, _window_ranks)
+        with_text = [each for each in self.outcomes if "text" in each]
+        self.text = _by_listener(with_text, lambda each: each["text"]["decoded"])
 
     def write_tables(self) -> None:
         """Write the CSV files."""
-        if len(text := self.text):
-            write_csv(text, self.folder / "text.csv")
-        for name, table in (("results", self.table), ("group", self.group), ("ranks", self.ranks)):
-            write_csv(table, self.folder / f"{name}.csv")
+        tables = {
+            "results": self.table,
+            "group": self.group,
+            "ranks": self.ranks,
+            "text": self.text,
+        }
+        for name, table in tables.items():
+            if len(table):
+                write_csv(table, self.folder / f"{name}.csv")
 
     @property
     def title(self) -> str:
         """The data set and the recipe, in words."""
-        labels, mark = (
-            self.experiment["labels"],
-            " (simulated)" if self.experiment["simulated"] else "",
-        )
+        labels, mark = self.experiment["labels"], " (simulated)" * self.experiment["simulated"]
         variant = f" with {labels['variant']}" if labels["variant"] else ""
         return f"{labels['dataset']}{mark}, recipe {labels['recipe']}{variant}"
 
@@ -143,6 +126,5 @@ class Results:
         return "\n".join([self.title, *(table.to_string() for table in self.summaries())])
 
     def _repr_html_(self) -> str:
-        return f"<p><b>{html.escape(self.title)}</b></p>" + "".join(
-            each.to_html() for each in self.summaries()
-        )
+        tables = "".join(table.to_html() for table in self.summaries())
+        return f"<p><b>{html.escape(self.title)}</b></p>{tables}"
