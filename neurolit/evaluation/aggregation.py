@@ -86,7 +86,11 @@ def summarise(groups: dict[str, list[Outcome]]) -> pd.DataFrame:
         scores = group_retrieval(outcomes)
         values, chance = scores["values"], chance_levels(scores["pool"])
         intervals = {metric: chance_interval(scores["noise_null"][metric]) for metric in METRICS}
-        at_chance = all(low <= values["noise"][m] <= high for m, (low, high) in intervals.items())
+        slack = 1e-9  # a model that ignores its input has a null of no width
+        at_chance = all(
+            low - slack <= values["noise"][m] <= high + slack
+            for m, (low, high) in intervals.items()
+        )
         real = values["real"]
         rows[name] = {
             "pool": scores["pool"],
