@@ -99,6 +99,7 @@ class Encoder(Section):
     spatial_width: int = Field(default=270, ge=2, le=2048)
     pesa_blocks: int = Field(default=3, ge=1, le=16)
     pesa_step: float = Field(default=15, gt=0)
+    shuffle_positions: bool = False  # a control: each sensor gets the place of another
 
 # %% ../../nbs/0_core/05_recipe_sections.ipynb #a1b88d46
 class Training(Section):
@@ -122,6 +123,7 @@ class Transfer(Section):
     """How a new listener's subject layer starts."""
 
     start: Literal["corrca", "literal", "mean"] = "corrca"
+    source_groups: int = Field(default=0, ge=0)  # source models to share; 0: one for each listener
 
 
 class Evaluation(Section):
@@ -129,6 +131,7 @@ class Evaluation(Section):
 
     pool_size: int = Field(default=0, ge=0)  # 0: all test windows
     noise_draws: int = Field(default=5, ge=1, le=1000)
+    calibration: bool = False  # also adapt on parts of each listener's data, for the report's curve
 
     @model_validator(mode="after")
     def _pool_has_a_choice(self) -> Self:
