@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['wav2vec2']
 
-# %% ../../nbs/3_features/01_wav2vec2.ipynb #1d9126c1
+# %% ../../nbs/3_features/01_wav2vec2.ipynb #ed0138ce
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 
-from ..core.cache import Array
+from ..core.cache import Array, cached_array
 from ..core.errors import InputError
 from ..core.pretrained import load_pretrained, model_key
 from ..core.progress import progress
@@ -44,19 +44,21 @@ def _load(name: str, content: str, layers: tuple[int, ...]) -> tuple[Any, Any]:
 _CHUNK, _CONTEXT = 800, 100  # in frames of the model
 
 
-def _states(samples: Array, model: Any, extractor: Any, layers: Sequence[int]) -> Array:
+def _states(
+    samples: Array, model: Any, extractor: Any, layers: Sequence[int]
+) -> tuple[Array, dict[str, Any]]:
     import torch
 
     sound = extractor(samples, sampling_rate=AUDIO_RATE, return_tensors="pt").input_values
     with torch.inference_mode():
         output = model(sound.to(model.device), output_hidden_states=bool(layers))
     chosen = [output.hidden_states[layer] for layer in layers] or [output.last_hidden_state]
-    return torch.stack(chosen).mean(dim=0)[0].cpu().numpy()
+    return torch.stack(chosen).mean(dim=0)[0].half().cpu().numpy(), {}
 
 
 def wav2vec2(samples: Array, rate: float, name: str, layers: Sequence[int] = ()) -> Array:
     """Return the mean of the hidden states `layers`, or the final output, shape (frames, width)."""
-    model, extractor = _load(name, model_key(name), tuple(layers))
+    model, extractor = _load(name, content := model_key(name), tuple(layers))
     strides = np.cumprod([1, *model.config.conv_stride])
     hop, reach = (
         int(strides[-1]),
@@ -66,7 +68,9 @@ def wav2vec2(samples: Array, rate: float, name: str, layers: Sequence[int] = ())
     count, chunks = (len(padded) - reach) // hop + 1, []
     for first in progress(range(0, count, _CHUNK), "wav2vec2", "chunk"):
         start, stop = max(first - _CONTEXT, 0), first + _CHUNK + _CONTEXT
-        states = _states(padded[start * hop : (stop - 1) * hop + reach], model, extractor, layers)
+        sound = padded[start * hop : (stop - 1) * hop + reach]
+        compute = partial(_states, sound, model, extractor, layers)
+        states, _ = cached_array("wav2vec2", [sound, content, list(layers)], compute)
         chunks.append(states[first - start :][:_CHUNK])
     instants = np.arange(round(len(samples) / AUDIO_RATE * rate)) / rate * AUDIO_RATE
     place = np.clip((instants - (reach - 1) / 2) / hop, 0, count - 1)

@@ -27,7 +27,7 @@ from ..data.transcripts import Transcript, read_transcript
 from ..data.units import decoding_unit, separator, to_units
 from ..features.language_model import LanguageModel
 from ..features.unit_features import UnitFeatures
-from .simulated_listeners import MEANINGS, drives, new_listener
+from .simulated_listeners import MEANINGS, drives, new_listener, nonlinear_drives
 from .simulated_speech import make_story, speak
 
 # %% ../../nbs/8_workflow/32_simulation.ipynb #219e640f
@@ -113,6 +113,7 @@ def simulate(
     language: str = "en",
     language_model: str = "",
     seed: int = 0,
+    nonlinear: bool = False,
 ) -> Path:
     """Write a simulated study into a new `folder`, and return its manifest.
 
@@ -126,10 +127,14 @@ def simulate(
         A folder of sounds and word times to use in place of made-up stories.
     language_model
         A causal model. With one, the listeners also respond to the meaning and context of words.
+    nonlinear
+        Whether the listeners answer the sound alone, with adaptation, thresholds and induced rhythms.
     """
     _check_request(folder := Path(folder), listeners, stories, minutes, snr)
     rng, rows = np.random.default_rng(seed), []
     heard = read_stories(Path(speech)) if speech else _made_up_stories(stories, 60 * minutes, rng)
+    if nonlinear and (language_model or any(story.sound is None for story in heard)):
+        raise InputError("non-linear listeners need every story's sound, and no language model.")
     texts = [story.words and to_units(story.words, decoding_unit(language)) for story in heard]
     meanings = _meanings(texts, language_model, language) if language_model else [None] * len(heard)
     folder.mkdir(parents=True, exist_ok=True)
@@ -137,12 +142,18 @@ def simulate(
         mne.use_log_level("ERROR"),
         TemporaryDirectory(dir=folder, prefix=".draft-") as name,
     ):
-        draft, people = Path(name), [new_listener(sensors, snr, rng) for _ in range(listeners)]
+        draft, people = (
+            Path(name),
+            [new_listener(sensors, snr, rng, 4 * nonlinear) for _ in range(listeners)],
+        )
         (draft / "recordings").mkdir()
         for story, text, meaning in zip(
             progress(heard, "Simulating", "story"), texts, meanings, strict=True
         ):
-            columns, drive = _write_story(story, draft), drives(story.sound, text, meaning)
+            columns, sound = _write_story(story, draft), story.sound
+            drive = (
+                nonlinear_drives(np.asarray(sound)) if nonlinear else drives(sound, text, meaning)
+            )
             for number, listener in enumerate(people, 1):
                 path = f"recordings/{number:02}_{story.name}_raw.fif"
                 listener.hear(drive, rng.uniform(1, 3), rng).save(draft / path)
