@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['Recipe', 'parse_override', 'builtin_recipes', 'load_recipe']
 
-# %% ../../nbs/0_core/06_recipes.ipynb #ae836280
+# %% ../../nbs/0_core/06_recipes.ipynb #f7e37620
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from pydantic import Field, ValidationError
+from pydantic import Field, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
 from . import sections
@@ -35,6 +35,14 @@ class Recipe(sections.Section):
     transfer: sections.Transfer = sections.Transfer()
     evaluation: sections.Evaluation = sections.Evaluation()
     text: sections.Text = sections.Text()
+
+    @model_validator(mode="after")
+    def _method_suits_encoder(self) -> Self:
+        if self.training.method == "biot" and self.encoder.name != "biot":
+            raise ValueError(
+                "the method biot needs the encoder biot; with another, set method=plain"
+            )
+        return self
 
 # %% ../../nbs/0_core/06_recipes.ipynb #df3e375c
 def _flatten(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -83,17 +91,17 @@ def parse_override(text: str) -> tuple[str, Any]:
 def _explain(error: ErrorDetails) -> str:
     key = ".".join(map(str, error["loc"]))
     if error["type"] == "value_error":
-        return f"[{key}] {error['ctx']['error']}."
+        return f"[{key}] " * bool(key) + f"{error['ctx']['error']}."
     return f"{key} = {error['input']!r}: {error['msg'].replace('Input should', 'it must')}."
 
 
-def _validate(flat: Mapping[str, Any], source: str) -> Recipe:
+def _validate(flat: Mapping[str, Any], source: str, written: Iterable[str]) -> Recipe:
     nested: dict[str, Any] = {}
     for key, value in flat.items():
         section, _, leaf = key.rpartition(".")
         (nested.setdefault(section, {}) if section else nested)[leaf] = value
     try:
-        return Recipe.model_validate(nested)
+        return Recipe.model_validate(nested, context={key.split(".")[-1] for key in written})
     except ValidationError as error:
         raise InputError(*(f"{source}: {_explain(each)}" for each in error.errors())) from None
 
@@ -143,5 +151,5 @@ def load_recipe(
         if value != flat[key] and key not in ("seed", "name", "variant")
     ]
     variant = " ".join([str(flat["variant"]), *labels]).strip()
-    source = recipe.name if isinstance(recipe, Recipe) else recipe
-    return _validate(flat | {"variant": variant} | changes, f"recipe {source}")
+    source, written = (recipe.name, changes) if isinstance(recipe, Recipe) else (recipe, flat)
+    return _validate(flat | {"variant": variant} | changes, f"recipe {source}", written)

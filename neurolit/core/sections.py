@@ -6,16 +6,31 @@
 __all__ = ['Section', 'Preprocessing', 'Splitting', 'Segmenting', 'Target', 'Encoder', 'Training', 'Transfer', 'Evaluation',
            'Text']
 
-# %% ../../nbs/0_core/05_recipe_sections.ipynb #b115da75
+# %% ../../nbs/0_core/05_recipe_sections.ipynb #fd3870f9
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo, model_validator
 
 # %% ../../nbs/0_core/05_recipe_sections.ipynb #9f6dc87e
 class Section(BaseModel):
     """Frozen settings that accept no unknown key and no value of another type."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
+
+# %% ../../nbs/0_core/05_recipe_sections.ipynb #7e8b05e9
+def _at_most(limit: int) -> AfterValidator:
+    def check(value: float, info: ValidationInfo) -> float:
+        if value > limit and info.field_name in (info.context or ()):
+            raise ValueError(f"{value} is too large: it must be at most {limit}")
+        return value
+
+    return AfterValidator(check)
+
+
+_Count = Annotated[int, _at_most(10**9)]
+_Hertz = Annotated[float, _at_most(100_000)]
+_Layer = Annotated[int, _at_most(1000)]
+_Seconds = Annotated[float, _at_most(120)]
 
 # %% ../../nbs/0_core/05_recipe_sections.ipynb #866551dc
 class Preprocessing(Section):
@@ -26,7 +41,7 @@ class Preprocessing(Section):
     reference: Literal["average", "recorded"] = "average"  # EEG only
     notch: bool = True
     highpass: float = Field(default=0.5, ge=0)
-    lowpass: float = Field(default=0, ge=0)
+    lowpass: _Hertz = Field(default=0, ge=0)
     rate: float = Field(default=100, ge=8, le=2000)
     ica: bool = False
     scale: bool = True  # by each sensor's median and interquartile range
@@ -46,11 +61,12 @@ class Preprocessing(Section):
 class Splitting(Section):
     """How stimuli are divided where the manifest has no `split` column."""
 
-    fractions: list[Annotated[float, Field(gt=0)]] = Field(
+    fractions: list[Annotated[float, Field(gt=0), _at_most(10**9)]] = Field(
         default=[0.7, 0.1, 0.2], min_length=3, max_length=3
     )
     shuffle: bool = False
-    seed: int = Field(default=0, ge=0)  # apart from the recipe's, so that seeds share a test set
+    # apart from the recipe's, so that seeds share a test set
+    seed: Annotated[int, _at_most(2**64)] = Field(default=0, ge=0)
 
 
 class Segmenting(Section):
@@ -58,7 +74,7 @@ class Segmenting(Section):
 
     window: float = Field(default=3, ge=0.25, le=120)
     overlap: float = Field(default=0.5, ge=0, le=0.95)  # as a share of the window
-    baseline: float = Field(default=0, ge=0)  # subtract each window's mean over this first stretch
+    baseline: _Seconds = Field(default=0, ge=0)  # subtract the mean over a window's first stretch
 
     @property
     def hop(self) -> float:
@@ -74,10 +90,10 @@ class Target(Section):
     ] = "mel"
     projection: int = Field(default=0, ge=0, le=4096)  # learned dimensions; 0 keeps the target
     wav2vec2_model: str = "facebook/wav2vec2-large-xlsr-53"
-    wav2vec2_layers: list[Annotated[int, Field(ge=0)]] = []  # averaged; none: the final output
+    wav2vec2_layers: list[Annotated[_Layer, Field(ge=0)]] = []  # averaged; none: the final output
     unit: Literal["auto", "character", "word"] = "auto"  # auto: characters for Chinese
     language_model: str = "auto"  # auto: GPT-Neo 125M for English, Mengzi for Chinese
-    language_layer: int = Field(default=9, ge=1)
+    language_layer: _Layer = Field(default=9, ge=1)
     context_tokens: int = Field(default=5, ge=0, le=512)
     word_vectors: str = ""  # a file of ready vectors
     corpus: str = ""  # text to train them on; with neither, the training transcripts
@@ -98,8 +114,14 @@ class Encoder(Section):
     spatial: Literal["pesa", "fourier", "linear"] = "pesa"
     spatial_width: int = Field(default=270, ge=2, le=2048)
     pesa_blocks: int = Field(default=3, ge=1, le=16)
-    pesa_step: float = Field(default=15, gt=0)
+    pesa_step: Annotated[float, _at_most(100_000)] = Field(default=15, gt=0)
     shuffle_positions: bool = False  # a control: each sensor gets the place of another
+
+    @model_validator(mode="after")
+    def _shuffle_has_an_effect(self) -> Self:
+        if self.shuffle_positions and (self.spatial == "linear" or self.name == "ridge"):
+            raise ValueError("shuffle_positions needs a network whose spatial is pesa or fourier")
+        return self
 
 # %% ../../nbs/0_core/05_recipe_sections.ipynb #a1b88d46
 class Training(Section):
@@ -110,26 +132,27 @@ class Training(Section):
     learning_rate: float = Field(default=3e-4, gt=0, le=1)
     epoch: Literal["windows", "segments"] = "windows"
     max_epochs: int = Field(default=200, ge=1, le=100_000)
-    max_steps: int = Field(default=0, ge=0)  # in one epoch; 0 sets no limit
-    patience: int = Field(default=10, ge=1)
-    crop: float = Field(default=0, ge=0)  # contrast stretches this long; 0: whole windows
-    averaging: int = Field(
-        default=0, ge=0
-    )  # keep the running mean of about this many steps' weights
+    max_steps: _Count = Field(default=0, ge=0)  # in one epoch; 0 sets no limit
+    patience: _Count = Field(default=10, ge=1)
+    crop: _Seconds = Field(default=0, ge=0)  # contrast stretches this long; 0: whole windows
+    averaging: _Count = Field(default=0, ge=0)  # keep the running mean of this many steps' weights
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    method: Literal["plain", "biot", "dape", "cl-cs"] = "plain"  # how a new model is trained
+    pretraining_epochs: int = Field(default=50, ge=0, le=100_000)  # of biot and cl-cs
+    pretraining_rate: float = Field(default=3e-4, gt=0, le=1)
 
 
 class Transfer(Section):
     """How a new listener's subject layer starts."""
 
     start: Literal["corrca", "literal", "mean"] = "corrca"
-    source_groups: int = Field(default=0, ge=0)  # source models to share; 0: one for each listener
+    source_groups: int = Field(default=0, ge=0, le=100_000)  # source models; 0: one per listener
 
 
 class Evaluation(Section):
     """The pool and the controls."""
 
-    pool_size: int = Field(default=0, ge=0)  # 0: all test windows
+    pool_size: _Count = Field(default=0, ge=0)  # 0: all test windows
     noise_draws: int = Field(default=5, ge=1, le=1000)
     calibration: bool = False  # also adapt on parts of each listener's data, for the report's curve
 
@@ -150,4 +173,4 @@ class Text(Section):
     ranking: Literal["newest", "accumulated"] = "accumulated"
     times: Literal["given", "predicted"] = "predicted"  # from the transcript, or from the brain
     bertscore_model: str = "auto"  # auto: by language; "" leaves BERTScore out
-    bertscore_layer: int = Field(default=0, ge=0)  # 0: the model's usual layer
+    bertscore_layer: _Layer = Field(default=0, ge=0)  # 0: the model's usual layer

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['EncoderBuilder', 'ENCODERS', 'encoder_builder', 'Blueprint', 'Model']
 
-# %% ../../nbs/4_models/30_model.ipynb #9517d9d9
+# %% ../../nbs/4_models/30_model.ipynb #e032d193
 from collections.abc import Callable
 from copy import deepcopy
 from typing import Self
@@ -15,11 +15,14 @@ from torch import Tensor, nn
 from ..core.errors import InputError, unknown
 from ..core.recipes import Recipe
 from ..core.sections import Encoder, Section
+from .atm_s import atm_s
 from .awavenet import awavenet
+from .biot import biot
 from .brainmagic import brainmagic
 from .compact import compact
 from .convconcatnet import convconcatnet
-from .front_end import SubjectLayers
+from .front_end import Stack, SubjectLayers
+from .itransformer import itransformer
 from .layers import Listeners, Shape
 from .registry import REGISTERED
 from .ridge import Ridge
@@ -31,10 +34,13 @@ from .vlaai import vlaai
 EncoderBuilder = Callable[[Shape, Encoder], nn.Module]
 
 ENCODERS: dict[str, EncoderBuilder] = {
+    "atm-s": atm_s,
     "awavenet": awavenet,
+    "biot": biot,
     "brainmagic": brainmagic,
     "compact": compact,
     "convconcatnet": convconcatnet,
+    "itransformer": itransformer,
     "ridge": Ridge,
     "vlaai": vlaai,
 }
@@ -84,6 +90,17 @@ class Model(nn.Module):
                 f"(batch, features, time), here {expected}."
             )
         return output.mT
+
+    @property
+    def stack(self) -> Stack:
+        """The encoder, for a method that works between its front end and its backbone."""
+        if not isinstance(self.encoder, Stack):
+            recipe = self.blueprint.recipe
+            raise InputError(
+                f"the method {recipe.training.method!r} needs an encoder with a front end, and "
+                f"{recipe.encoder.name!r} has none. Use another, or --set method=plain."
+            )
+        return self.encoder
 
     def for_listener(self, subject: str) -> Self:
         """Return this model if it knows `subject`, or else a copy with one new subject layer."""

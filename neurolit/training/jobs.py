@@ -5,11 +5,10 @@
 # %% auto #0
 __all__ = ['training_sets', 'train_job']
 
-# %% ../../nbs/5_training/05_jobs.ipynb #ba362e0b
+# %% ../../nbs/5_training/05_jobs.ipynb #f9c0ec08
 from collections.abc import Sequence
 from dataclasses import replace
-
-import torch
+from pathlib import Path
 
 from ..core.device import Compute
 from ..core.errors import InputError
@@ -41,15 +40,18 @@ def training_sets(windows: Windows, listeners: Sequence[str]) -> tuple[Windows, 
 
 # %% ../../nbs/5_training/05_jobs.ipynb #4ab4d3e2
 def train_job(
-    job: Job, windows: Windows, parent: Model | None, compute: Compute, static_width: int = 0
+    job: Job,
+    windows: Windows,
+    parent: Model | None,
+    compute: Compute,
+    static_width: int = 0,
+    checkpoint: Path | None = None,
 ) -> tuple[Model, list[Epoch]]:
-    """Return the model of `job` and its history. `parent` is the model of the job's parent."""
+    """Return the model of `job` and its history. `parent` is the model of the job's parent.
+
+    Training resumes from the file `checkpoint`, and keeps its state there. Delete it once the
+    model is saved.
+    """
     training, validation = training_sets(windows, job.listeners)
     model = parent.for_listener(job.listeners[0]) if parent else new_model(training, static_width)
-    try:
-        return model, fit(model, training, validation, compute, is_trained=parent is not None)
-    except torch.OutOfMemoryError:
-        size = windows.recipe.training.batch_size
-        raise InputError(
-            f"{compute.device} ran out of memory. Try --set batch_size={size // 2}."
-        ) from None
+    return model, fit(model, training, validation, compute, parent is not None, checkpoint)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['new_model', 'predict', 'score_blocks', 'rank_accuracy']
 
-# %% ../../nbs/5_training/02_scoring.ipynb #dbd355e0
+# %% ../../nbs/5_training/02_scoring.ipynb #b0b2b8dc
 from collections.abc import Iterator
 
 import numpy as np
@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from ..core.cache import Array
-from ..core.device import Compute
+from ..core.device import Compute, memory_advice
 from ..data.windows import Windows
 from ..models.model import Blueprint, Model
 from ..models.scores import rank_candidates
@@ -40,10 +40,11 @@ def new_model(windows: Windows, static_width: int = 0) -> Model:
 @torch.no_grad()
 def predict(model: Model, feed: Feed, rows: Array, compute: Compute) -> Tensor:
     """Return the predictions for the windows `rows`, shape (windows, time, features)."""
+    size = min(feed.windows.recipe.training.batch_size, 64)
     model.eval()
-    with compute.autocast():
+    with memory_advice(compute, "predicting", size), compute.autocast():
         return torch.cat(
-            [model(*feed.brain(rows[chunk])) for chunk in chunks(len(rows), 64)]
+            [model(*feed.brain(rows[chunk])) for chunk in chunks(len(rows), size)]
         ).float()
 
 # %% ../../nbs/5_training/02_scoring.ipynb #ae24eb2e
@@ -55,16 +56,20 @@ def score_blocks(
     model: Model, feed: Feed, pool: Array, compute: Compute
 ) -> Iterator[tuple[Array, Tensor]]:
     """Yield rows of `feed`, and their scores against the segments `pool`, shape (rows, pool)."""
-    speech = Speech(feed.windows, pool, compute.device)
+    batch_size = feed.windows.recipe.training.batch_size
     width = max(model.shape.features, model.blueprint.target_width)
-    size = int(np.clip(_BLOCK_VALUES // (feed.windows.length * width), 1, 1024))
-    for rows in chunks(len(feed), size):
-        predictions, scores = predict(model, feed, rows, compute), []
-        for some in chunks(len(pool), size):
-            with compute.autocast():
-                candidates = model.target(speech.take(pool[some]))
-            scores.append(model.score(predictions, candidates.float()))
-        yield rows, torch.cat(scores, dim=1).cpu()
+    size = int(
+        np.clip(_BLOCK_VALUES // (feed.windows.length * width), 1, min(8 * batch_size, 1024))
+    )
+    with memory_advice(compute, "scoring", min(batch_size, size // 8)):
+        speech = Speech(feed.windows, pool, compute.device)
+        for rows in chunks(len(feed), size):
+            predictions, scores = predict(model, feed, rows, compute), []
+            for some in chunks(len(pool), size):
+                with compute.autocast():
+                    candidates = model.target(speech.take(pool[some]))
+                scores.append(model.score(predictions, candidates.float()))
+            yield rows, torch.cat(scores, dim=1).cpu()
 
 # %% ../../nbs/5_training/02_scoring.ipynb #51239de1
 def rank_accuracy(model: Model, feed: Feed, compute: Compute) -> float:
