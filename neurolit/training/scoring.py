@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['new_model', 'predict', 'score_blocks', 'rank_accuracy']
 
-# %% ../../nbs/5_training/02_scoring.ipynb #b0b2b8dc
+# %% ../../nbs/5_training/02_scoring.ipynb #883eee49
 from collections.abc import Iterator
 
 import numpy as np
@@ -15,13 +15,14 @@ from torch import Tensor
 from ..core.cache import Array
 from ..core.device import Compute, memory_advice
 from ..data.windows import Windows
-from ..models.model import Blueprint, Model
+from ..models.model import Blueprint, Model, check_encoder
 from ..models.scores import rank_candidates
 from .batches import Feed, Speech, chunks
 
 # %% ../../nbs/5_training/02_scoring.ipynb #63c70883
 def new_model(windows: Windows, static_width: int = 0) -> Model:
     """Build an untrained model for the listeners of the training `windows`."""
+    check_encoder(windows.recipe)
     blueprint = Blueprint(
         recipe=windows.recipe,
         sensors=list(windows.sensors),
