@@ -20,12 +20,15 @@ from .files import read_text
 # %% ../../nbs/0_core/02_settings.ipynb #3c4db918
 @dataclass(frozen=True)
 class Settings:
-    """A machine's folders, and its device: `auto`, `cpu`, `cuda` or `cuda:N`."""
+    """A machine's folders, its device, and where the jobs of a batch run."""
 
     data_dir: Path = Path("data")
     reports_dir: Path = Path("reports")
     cache_dir: Path = field(default_factory=lambda: user_cache_path("neurolit"))
-    device: str = "auto"
+    device: str = "auto"  # or cpu, cuda, cuda:N
+    cluster: str = "local"  # or slurm
+    workers: int = 0  # jobs at a time; 0 lets neurolit choose
+    sbatch: str = ""  # options for each SLURM job
 
 # %% ../../nbs/0_core/02_settings.ipynb #82caaf6a
 def _nearest_section() -> tuple[Path, dict[str, str]]:
@@ -41,6 +44,16 @@ def _nearest_section() -> tuple[Path, dict[str, str]]:
     return Path.cwd() / "settings.ini", {}
 
 
+def _parse(key: str, text: str, start: Path, place: str) -> Path | str | int:
+    if key == "cluster" and text not in ("local", "slurm"):
+        raise InputError(f"{place}: {unknown('cluster', text, ['local', 'slurm'])}")
+    if key == "workers":
+        if not (text.isdecimal() and int(text) <= 1000):
+            raise InputError(f"{place} is {text!r}. Give a whole number up to 1000.")
+        return int(text)
+    return start / Path(text).expanduser() if key.endswith("_dir") else text
+
+
 def load_settings() -> Settings:
     """Read the settings that apply in the working folder."""
     path, section = _nearest_section()
@@ -52,5 +65,6 @@ def load_settings() -> Settings:
         override = os.environ.get(f"NEUROLIT_{key.upper()}")
         if text := override or section.get(key):
             start = Path.cwd() if override else path.parent
-            values[key] = start / Path(text).expanduser() if key.endswith("_dir") else text
+            place = f"NEUROLIT_{key.upper()}" if override else f"{path}: {key}"
+            values[key] = _parse(key, text, start, place)
     return Settings(**values)

@@ -5,8 +5,9 @@
 # %% auto #0
 __all__ = ['RESULTS_FORMAT', 'write_csv', 'Results']
 
-# %% ../../nbs/7_evaluation/16_results.ipynb #c4ae86d0
+# %% ../../nbs/7_evaluation/16_results.ipynb #af083433
 import html
+from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from ..core.errors import InputError
 from ..core.files import write_text
 from ..core.formats import read_versioned
 from .aggregation import Outcome, score_rows, summarise, summarise_text
+from .metrics import chance_levels
 
 # %% ../../nbs/7_evaluation/16_results.ipynb #25318d87
 def write_csv(table: pd.DataFrame, path: Path) -> None:
@@ -28,12 +30,18 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
         ),
     )
 
-# %% ../../nbs/7_evaluation/16_results.ipynb #ac60e130
+# %% ../../nbs/7_evaluation/16_results.ipynb #63caa6c1
+def _who(outcome: Outcome) -> dict[str, str]:
+    if "dataset" not in outcome:
+        return {"subject": outcome["subject"]}
+    return {"dataset": outcome["dataset"], "subject": outcome["subject"].partition("/")[2]}
+
+
 def _by_listener(
     outcomes: list[Outcome], columns: Callable[[Outcome], dict[str, Any]]
 ) -> pd.DataFrame:
     tables = [
-        pd.DataFrame({"protocol": each["protocol"], "subject": each["subject"], **columns(each)})
+        pd.DataFrame({"protocol": each["protocol"], **_who(each), **columns(each)})
         for each in outcomes
     ]
     return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
@@ -44,20 +52,28 @@ def _window_ranks(outcome: Outcome) -> dict[str, Any]:
     return {**outcome["windows"], "rank": scores["ranks"], "pool": scores["pool"]}
 
 
+def _calibration(outcome: Outcome) -> dict[str, Any]:
+    pool = outcome["retrieval"]["pool"]
+    curve = pd.DataFrame(outcome["calibration"]).melt(["share", "minutes"], var_name="metric")
+    return dict(curve.assign(chance=curve.metric.map(chance_levels(pool)), pool=pool))
+
+
 def _scores(experiment: dict[str, Any], outcomes: list[Outcome], **who: Any) -> pd.DataFrame:
-    labels = experiment["labels"] | {"protocol": outcomes[0]["protocol"]} | who
+    own = {key: outcomes[0][key] for key in ("dataset", "protocol") if key in outcomes[0]}
+    labels = experiment["labels"] | own | who
     return pd.DataFrame(labels | row for row in score_rows(outcomes))
 
 # %% ../../nbs/7_evaluation/16_results.ipynb #ba3566a2
 def _groups(outcomes: list[Outcome], trained: list[str]) -> dict[tuple[str, str], list[Outcome]]:
+    alike = defaultdict(list)
+    for each in outcomes:
+        alike[" ".join([each.get("dataset", ""), each["protocol"]]).strip()].append(each)
     groups = {}
-    for protocol in dict.fromkeys(each["protocol"] for each in outcomes):
-        groups[protocol, "all"] = everyone = [
-            each for each in outcomes if each["protocol"] == protocol
-        ]
+    for name, everyone in sorted(alike.items()):
+        groups[name, "all"] = everyone
         unseen = [each for each in everyone if each["subject"] not in trained]
         if 0 < len(unseen) < len(everyone):
-            groups[protocol, "test only"] = unseen
+            groups[name, "test only"] = unseen
     return groups
 
 # %% ../../nbs/7_evaluation/16_results.ipynb #72180f9f
@@ -69,8 +85,10 @@ class Results:
 
     Attributes
     ----------
-    table, group, ranks, text
-        The contents of `results.csv`, `group.csv`, `ranks.csv` and `text.csv`.
+    table, group, ranks, text, calibration
+        The contents of `results.csv`, and of the other tables of those names.
+    failures
+        For each job that failed, its `job`, its `error`, and the jobs `skipped` because of it.
     outcomes, groups
         Every outcome, and the same by protocol and group.
     """
@@ -88,7 +106,7 @@ class Results:
         self.named_groups = {
             f"{p}, {name} ({len(of)})": of for (p, name), of in self.groups.items()
         }
-        own = [_scores(experiment, [each], subject=each["subject"]) for each in self.outcomes]
+        own = [_scores(experiment, [each], **_who(each)) for each in self.outcomes]
         shared = [
             _scores(experiment, of, group=name, listeners=len(of))
             for (_, name), of in self.groups.items()
@@ -97,6 +115,10 @@ class Results:
         self.ranks = _by_listener(self.outcomes, _window_ranks)
         with_text = [each for each in self.outcomes if "text" in each]
         self.text = _by_listener(with_text, lambda each: each["text"]["decoded"])
+        with_curve = [each for each in self.outcomes if "calibration" in each]
+        self.calibration = _by_listener(with_curve, _calibration)
+        failed = sorted(self.folder.glob("failures/*.json"))
+        self.failures = [read_versioned(path, RESULTS_FORMAT) for path in failed]
 
     def write_tables(self) -> None:
         """Write the CSV files."""
@@ -105,6 +127,7 @@ class Results:
             "group": self.group,
             "ranks": self.ranks,
             "text": self.text,
+            "calibration": self.calibration,
         }
         for name, table in tables.items():
             if len(table):
@@ -123,8 +146,12 @@ class Results:
         return [table for table in tables if len(table)]
 
     def __repr__(self) -> str:
-        return "\n".join([self.title, *(table.to_string() for table in self.summaries())])
+        tables = [table.to_string() for table in self.summaries()]
+        return "\n".join(
+            [self.title, *tables, *(f"Failed: {each['job']}" for each in self.failures)]
+        )
 
     def _repr_html_(self) -> str:
         tables = "".join(table.to_html() for table in self.summaries())
-        return f"<p><b>{html.escape(self.title)}</b></p>{tables}"
+        failed = "".join(f"<p>Failed: {html.escape(each['job'])}</p>" for each in self.failures)
+        return f"<p><b>{html.escape(self.title)}</b></p>{tables}{failed}"

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Times', 'half_away', 'timing_job', 'Evidence', 'TextDecoder', 'text_outcome']
 
-# %% ../../nbs/8_workflow/12_text_outcomes.ipynb #d2f3388f
+# %% ../../nbs/8_workflow/12_text_outcomes.ipynb #2b7cc67b
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -32,8 +32,8 @@ from ..evaluation.text_scores import score_texts
 from ..evaluation.timing_only import TIMING_ONLY
 from ..models.model import Model
 from ..training.preparation import Prepared
-from ..training.protocols import Job, Test, file_label
-from .models import Models, lineage
+from ..training.protocols import Job, Test, file_label, lineage
+from .models import Models
 
 # %% ../../nbs/8_workflow/12_text_outcomes.ipynb #598005f6
 def half_away(timelines: Sequence[Array]) -> list[Array]:
