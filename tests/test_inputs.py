@@ -19,7 +19,7 @@ from neurolit.data.recordings import Recording
 from neurolit.data.splits import Part
 from neurolit.data.study import Study
 from neurolit.data.transcripts import Transcript
-from neurolit.data.windows import cut_windows
+from neurolit.data.windows import Layout, cut_windows
 from neurolit.workflow.bench_preprocess import meg_helmet, simulate_raw
 from neurolit.workflow.check import check
 
@@ -41,7 +41,7 @@ def study_of(*trials, **facts):
 
 
 def passages(study):
-    return cut_windows(study, [Part("story", 0, 60, "test")], [], RECIPE).passages
+    return cut_windows(Layout(study, RECIPE, [Part("story", 0, 60, "test")]), []).passages
 
 
 def loudest_second(passage):

@@ -14,7 +14,7 @@ from scipy.io import savemat
 from neurolit.core.errors import InputError
 from neurolit.core.recipes import load_recipe
 from neurolit.data.splits import split_study
-from neurolit.data.windows import cut_windows, frames_of
+from neurolit.data.windows import Layout, cut_windows, frames_of
 from neurolit.datasets.catalogue import import_release
 from neurolit.datasets.releases import load_release
 from neurolit.features.targets import compute_targets, resolve_target
@@ -38,7 +38,7 @@ def windows_of(study, rate=500, window=2):
     settings |= {"target.name": "envelope", "preprocessing.lowpass": 0}
     recipe = resolve_target(study, load_recipe("ridge", settings))
     parts = split_study(study, recipe.split, window)
-    return cut_windows(study, parts, compute_targets(study, parts, recipe), recipe)
+    return cut_windows(Layout(study, recipe, parts), compute_targets(study, parts, recipe))
 
 
 def lag_of(windows, row):

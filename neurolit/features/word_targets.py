@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['part_units', 'compute_word_targets']
 
-# %% ../../nbs/3_features/21_word_targets.ipynb #bfa4c381
+# %% ../../nbs/3_features/21_word_targets.ipynb #ed7b05c5
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -18,6 +18,7 @@ from ..data.transcripts import Transcript
 from ..data.units import decoding_unit, to_units
 from ..data.windows import frames_of
 from .unit_features import UnitFeatures, make_unit_features, tile
+from .word_vectors import WordVectors
 
 # %% ../../nbs/3_features/21_word_targets.ipynb #9977172c
 def part_units(study: Study, part: Part, recipe: Recipe) -> Transcript:
@@ -33,14 +34,21 @@ def part_units(study: Study, part: Part, recipe: Recipe) -> Transcript:
 
 # %% ../../nbs/3_features/21_word_targets.ipynb #5356be2b
 def compute_word_targets(
-    parts: Sequence[Part], texts: Sequence[Transcript], recipe: Recipe, language: str
+    parts: Sequence[Part],
+    texts: Sequence[Transcript],
+    recipe: Recipe,
+    language: str,
+    vectors: WordVectors | None = None,
 ) -> tuple[list[Array], UnitFeatures]:
-    """Return each part's target, shape (frames, features), and the features that made them."""
+    """Return each part's target, shape (frames, features), and the features that made them.
+
+    `vectors` are those of a saved model, in place of the recipe's source.
+    """
     rate = recipe.preprocessing.rate
     training = [
         text.words for text, part in zip(texts, parts, strict=True) if part.split == "train"
     ]
-    features = make_unit_features(recipe.target, language, training)
+    features = make_unit_features(recipe.target, language, training, vectors)
 
     def of(part: Part, text: Transcript) -> Array:
         timing = (text.onsets, text.offsets, rate, len(frames_of(part, rate)))

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Plan', 'shortest_shift', 'plan', 'Prepared', 'prepare']
 
-# %% ../../nbs/5_training/00_preparation.ipynb #b4d2f557
+# %% ../../nbs/5_training/00_preparation.ipynb #8ac67c16
 import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -17,19 +17,16 @@ from ..core.recipes import Recipe
 from ..data.splits import Part, split_study
 from ..data.study import Study
 from ..data.transcripts import Transcript
-from ..data.windows import Windows, cut_windows, list_segments, sensor_axis
+from ..data.windows import Layout, Windows, cut_windows
 from ..features.targets import compute_targets, resolve_target
 from ..features.unit_features import WORD_TARGETS, UnitFeatures
 from ..features.word_targets import compute_word_targets, part_units
+from ..features.word_vectors import WordVectors
 
 # %% ../../nbs/5_training/00_preparation.ipynb #9a95738d
 @dataclass(frozen=True, eq=False)
-class Plan:
-    """A recipe laid over a study. Its `recipe` names the target that the study really has."""
-
-    study: Study
-    recipe: Recipe
-    parts: list[Part]
+class Plan(Layout):
+    """A layout whose `recipe` names the target that the study really has."""
 
     def listeners(self, split: str) -> list[str]:
         """Return the listeners who heard at least a window of `split`."""
@@ -97,15 +94,16 @@ def plan(study: Study, recipe: Recipe) -> Plan:
     with problems.at(study.name):
         recipe = resolve_target(study, recipe)
         _check_score(study, recipe)
+    planned = Plan(study, recipe, [])  # the sensors are checked even if the split fails
     with problems.at(study.name):
-        sensor_axis(study, recipe)
+        planned = Plan(study, recipe, split_study(study, recipe.split, recipe.segments.window))
+        _check_sizes(planned.segments, study, recipe)
     with problems.at(study.name):
-        parts = split_study(study, recipe.split, recipe.segments.window)
-        _check_sizes(list_segments(study, parts, recipe), study, recipe)
+        _ = planned.sensors
     problems.raise_any()
     if recipe.target.name in WORD_TARGETS:
-        _check_words(study, parts, recipe)
-    return Plan(study, recipe, parts)
+        _check_words(study, planned.parts, recipe)
+    return planned
 
 # %% ../../nbs/5_training/00_preparation.ipynb #4bac4bcd
 @dataclass(frozen=True, eq=False)
@@ -126,13 +124,16 @@ class Prepared:
         ]
 
 
-def prepare(plan: Plan, subjects: Collection[str] | None = None) -> Prepared:
-    """Compute the targets, and the windows of `subjects` (by default, of all), through the cache."""
+def prepare(
+    plan: Plan, subjects: Collection[str] | None = None, vectors: WordVectors | None = None
+) -> Prepared:
+    """Compute the targets, and the windows of `subjects` (by default, of all), through the cache.
+
+    `vectors` are the word vectors of a saved model, in place of the recipe's source.
+    """
     study, parts, recipe = plan.study, plan.parts, plan.recipe
     if recipe.target.name not in WORD_TARGETS:
-        return Prepared(
-            plan, cut_windows(study, parts, compute_targets(study, parts, recipe), recipe, subjects)
-        )
+        return Prepared(plan, cut_windows(plan, compute_targets(study, parts, recipe), subjects))
     texts = [part_units(study, part, recipe) for part in parts]
-    targets, words = compute_word_targets(parts, texts, recipe, study.facts.language)
-    return Prepared(plan, cut_windows(study, parts, targets, recipe, subjects), words, texts)
+    targets, words = compute_word_targets(parts, texts, recipe, study.facts.language, vectors)
+    return Prepared(plan, cut_windows(plan, targets, subjects), words, texts)
