@@ -5,12 +5,13 @@
 # %% auto #0
 __all__ = ['look_ahead', 'look_back', 'Vlaai', 'vlaai']
 
-# %% ../../nbs/4_models/11_vlaai.ipynb #294f2d5e
+# %% ../../nbs/4_models/11_vlaai.ipynb #4f69c306
 from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
 
+from ..core.errors import InputError
 from ..core.sections import Encoder
 from .front_end import FrontEnd, Stack
 from .layers import Conv, Shape
@@ -56,6 +57,8 @@ class Vlaai(nn.Module):
 
 def vlaai(shape: Shape, settings: Encoder) -> Stack:
     """Build the encoder: by default 64 wide, with 4 passes."""
+    if shape.frames < 8:
+        raise InputError("vlaai needs windows of at least 8 frames. Raise window or rate.")
     width = settings.width or 64
     return Stack(
         FrontEnd(shape, settings, width), Vlaai(width, settings.depth or 4, shape.features)
