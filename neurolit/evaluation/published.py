@@ -55,17 +55,17 @@ _CONSISTENCIES = {
 _SHUFFLED = "Shuffling lowers top-10 accuracy by more than 11% (p < 0.01)."
 _STEPS = "Specialisation takes {}% of the steps of multi-subject training."
 STATEMENTS = {
-    "armeni2022": {"zero-shot": "1 of 3 listeners is above chance.", "shuffled": _SHUFFLED},
+    "armeni2022": {"fig-6": "1 of 3 listeners is above chance.", "fig-8": _SHUFFLED},
     "pkueeg2025-neuroscan": {
-        "relation": "The correlation is 0.66 (p < 0.001).",
-        "steps": _STEPS.format(7.5),
-        "zero-shot": "12 of 25 listeners are above chance.",
+        "fig-4": "The correlation is 0.66 (p < 0.001).",
+        "fig-5": _STEPS.format(7.5),
+        "fig-6": "12 of 25 listeners are above chance.",
     },
     "broderick2018": {
-        "relation": "The correlation is 0.77.",
-        "steps": _STEPS.format(15.6),
-        "zero-shot": "8 of 19 listeners are above chance.",
-        "shuffled": _SHUFFLED,
+        "fig-4": "The correlation is 0.77.",
+        "fig-5": _STEPS.format(15.6),
+        "fig-6": "8 of 19 listeners are above chance.",
+        "fig-8": _SHUFFLED,
     },
 }
 
