@@ -11,20 +11,29 @@ from typing import Any
 
 # %% ../nbs/8_workflow/51_api.ipynb #7b62efc5
 _HOMES = {
+    "Decoder": "workflow.decoder",
+    "Experiment": "workflow.batches",
     "InputError": "core.errors",
     "Recipe": "core.recipes",
     "Results": "evaluation.results",
     "Study": "data.study",
     "Transcript": "data.transcripts",
     "Trial": "data.manifest",
+    "adapt": "workflow.adapt",
     "check": "workflow.check",
+    "compare": "evaluation.statistics",
+    "decode": "workflow.decode",
     "demo": "workflow.demo",
     "fetch": "datasets.download",
+    "list_jobs": "workflow.batches",
+    "load_decoder": "workflow.decoder",
     "load_model": "decoding.saved_model",
     "load_recipe": "core.recipes",
     "open_study": "workflow.names",
     "register_encoder": "models.registry",
+    "reproduce": "workflow.reproduce",
     "run": "workflow.run",
+    "run_batch": "workflow.batches",
     "simulate": "workflow.simulation",
 }
 

@@ -35,7 +35,7 @@ class Unlabelled(Study):
     def __init__(self, manifest: Manifest) -> None:
         self.facts, self.notes, self.hearings = manifest.facts, list(manifest.notes), []
         found = find_onsets(placed(manifest.trials), self.facts.montage, problems := Problems())
-        ends = defaultdict(list)
+        ends = defaultdict[str, list[float]](list)
         for _, recording, onset in found:
             ends[recording.content] += [onset, recording.header.duration]
         for trial, recording, onset in found:

@@ -5,9 +5,10 @@
 # %% auto #0
 __all__ = ['main']
 
-# %% ../../nbs/8_workflow/50_cli.ipynb #4e9110f8
+# %% ../../nbs/8_workflow/50_cli.ipynb #7168cf72
 import json
 import logging
+import os
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Sequence
@@ -22,13 +23,21 @@ def _overrides(arguments: Namespace) -> dict[str, Any]:
     return dict(map(parse_override, arguments.set))
 
 
+def _common(arguments: Namespace) -> dict[str, Any]:
+    return {
+        "root": arguments.root,
+        "overrides": _overrides(arguments),
+        "overwrite": arguments.overwrite,
+    }
+
+
 def _announce(results: Any) -> None:
     report = results.folder / "group.html"
     print(f"{results}\n\nResults: {results.folder / 'results.csv'}")
     if report.exists():
         print(f"Open the report: {report}")
 
-
+# %% ../../nbs/8_workflow/50_cli.ipynb #4fb6d6cd
 def _demo(arguments: Namespace) -> None:
     from neurolit.workflow.demo import demo
 
@@ -63,22 +72,73 @@ def _check(arguments: Namespace) -> None:
 
 # %% ../../nbs/8_workflow/50_cli.ipynb #382a25d6
 def _run(arguments: Namespace) -> None:
+    if arguments.dry_run:
+        return _list_run(arguments)
     from neurolit.workflow.run import run
 
+    manifests = arguments.manifest
     results = run(
-        arguments.manifest,
+        manifests if len(manifests) > 1 else manifests[0],
         arguments.recipe or "default",
         arguments.protocol,
         arguments.subject,
         arguments.out,
-        root=arguments.root,
-        overrides=_overrides(arguments),
         reports=not arguments.no_reports,
-        overwrite=arguments.overwrite,
+        **_common(arguments),
     )
     _announce(results)
 
 
+def _list_run(arguments: Namespace) -> None:
+    from neurolit.core.recipes import load_recipe
+    from neurolit.workflow.batches import Experiment, list_jobs
+
+    recipe = load_recipe(arguments.recipe or "default", _overrides(arguments))
+    options = (arguments.protocol, arguments.out, arguments.subject, arguments.root)
+    _show_jobs(list_jobs([Experiment(arguments.manifest, recipe, *options)], arguments.overwrite))
+
+
+def _show_jobs(jobs: Any) -> None:
+    for folder, own in jobs.groupby("out", sort=False):
+        print(f"{folder}\n{own.drop(columns='out').to_string(index=False)}\n")
+    print(
+        f"{(~jobs.done).sum()} of {len(jobs)} jobs remain. They need roughly "
+        f"{jobs.seconds.sum() / 60:.1f} minutes on one worker, and {jobs.bytes.sum() / 1e6:.0f} MB."
+    )
+
+# %% ../../nbs/8_workflow/50_cli.ipynb #a821d488
+def _reproduce(arguments: Namespace) -> None:
+    from neurolit.workflow.reproduce import reproduce
+
+    options = {"subjects": arguments.subject, "dry_run": arguments.dry_run, **_common(arguments)}
+    found = reproduce(arguments.paper, arguments.manifest, arguments.out, **options)
+    if arguments.dry_run:
+        return _show_jobs(found)
+    print(found)
+    if found.failures:
+        raise InputError(*found.failures)
+
+# %% ../../nbs/8_workflow/50_cli.ipynb #bfbd5442
+def _adapt(arguments: Namespace) -> None:
+    if len(arguments.subject) > 1:
+        raise InputError("adapt takes one listener. Run it once for each --subject.")
+    from neurolit.workflow.adapt import adapt
+
+    options = {"identity": arguments.identity, **_common(arguments)}
+    subject = arguments.subject[0] if arguments.subject else None
+    print(adapt(arguments.model, arguments.manifest, arguments.out, subject=subject, **options))
+    print(f"\nModel: {arguments.out}")
+
+
+def _decode(arguments: Namespace) -> None:
+    from neurolit.workflow.decode import decode
+
+    options = {name: getattr(arguments, name) for name in ("candidates", "top", "identity")}
+    options |= {"subjects": arguments.subject, **_common(arguments)}
+    decoded = decode(arguments.model, arguments.manifest, arguments.out, **options)
+    print(f"{decoded}\n\nResults: {os.path.join(arguments.out, f'{decoded.kind}.csv')}")
+
+# %% ../../nbs/8_workflow/50_cli.ipynb #736831c8
 def _template(arguments: Namespace) -> None:
     from neurolit.workflow.reports import TEMPLATES
 
@@ -88,25 +148,45 @@ def _template(arguments: Namespace) -> None:
 def _bench(arguments: Namespace) -> None:
     from neurolit.workflow.bench import run_benchmark
 
-    for measurement in run_benchmark(arguments.name):
+    given = {
+        "manifest": arguments.manifest,
+        "root": arguments.root,
+        "overrides": _overrides(arguments),
+    }
+    for measurement in run_benchmark(arguments.name, **{k: v for k, v in given.items() if v}):
         line = measurement.as_dict()
         text = "{name}: {ours} {unit} against {baseline} ({ratio}x)".format(**line)
         print(json.dumps(line) if arguments.json else text, flush=True)
 
-# %% ../../nbs/8_workflow/50_cli.ipynb #690f6274
-def _add_study(command: ArgumentParser) -> None:
-    command.add_argument("manifest", help="a manifest, a table of trials, or a data set's name")
+# %% ../../nbs/8_workflow/50_cli.ipynb #afbaa2d5
+_MANIFEST = "a manifest, a table of trials, or a data set's name"
+
+
+def _add_study(command: ArgumentParser, count: str | None = None, about: str = _MANIFEST) -> None:
+    command.add_argument("manifest", metavar="MANIFEST", nargs=count, help=about)
     command.add_argument("--root", metavar="DIR", help="the folder from which its paths start")
-    command.add_argument(
-        "--recipe", metavar="NAME|FILE", help="default, cpsd, fusion, ... or a TOML file"
-    )
     command.add_argument(
         "--set", action="append", default=[], metavar="KEY=VALUE", help="change a setting"
     )
 
 
+def _add_recipe(command: ArgumentParser) -> None:
+    command.add_argument(
+        "--recipe", metavar="NAME|FILE", help="default, cpsd, fusion, ... or a TOML file"
+    )
+
+
+def _add_output(command: ArgumentParser, subject: str, out: str, required: bool = False) -> None:
+    command.add_argument("--subject", action="append", default=[], metavar="ID", help=subject)
+    command.add_argument("--out", metavar="DIR", required=required, help=out)
+    command.add_argument(
+        "--overwrite", action="store_true", help="replace what it wrote there before"
+    )
+
+# %% ../../nbs/8_workflow/50_cli.ipynb #3b3bdd9c
 def _add_check(command: ArgumentParser) -> None:
     _add_study(command)
+    _add_recipe(command)
     command.add_argument(
         "--align", action="store_true", help="test each trial's timing by the brain's response"
     )
@@ -116,18 +196,51 @@ def _add_check(command: ArgumentParser) -> None:
 
 
 def _add_run(command: ArgumentParser) -> None:
-    _add_study(command)
+    _add_study(command, "+", f"{_MANIFEST}; several train one model together")
+    _add_recipe(command)
     command.add_argument(
         "--protocol", default="transfer", help="within, pooled, zero-shot or transfer (the default)"
     )
-    command.add_argument(
-        "--subject", action="append", default=[], metavar="ID", help="test only these"
-    )
-    command.add_argument("--out", metavar="DIR", help="by default reports/DATASET/RECIPE")
-    command.add_argument(
-        "--overwrite", action="store_true", help="discard the results in DIR first"
-    )
+    _add_output(command, "test only these", "by default reports/DATASET/RECIPE")
     command.add_argument("--no-reports", action="store_true", help="write only tables and models")
+    command.add_argument("--dry-run", action="store_true", help="only list the jobs and their cost")
+
+
+def _add_reproduce(command: ArgumentParser) -> None:
+    command.add_argument("paper", choices=["cpsd", "fusion"])
+    _add_study(command)
+    _add_output(command, "test only these", "by default reports/DATASET/reproduce-PAPER")
+    command.add_argument("--dry-run", action="store_true", help="only list the jobs and their cost")
+
+# %% ../../nbs/8_workflow/50_cli.ipynb #33f83e43
+def _add_model(command: ArgumentParser, subject: str, out: str) -> None:
+    command.add_argument("model", metavar="MODEL", help="models/NAME of a run, or what adapt wrote")
+    _add_study(command)
+    _add_output(command, subject, out, required=True)
+    command.add_argument(
+        "--identity",
+        choices=["auto", "id", "new"],
+        default="auto",
+        help="who is a listener whom the model knows: by the evidence, by id alone, or nobody",
+    )
+
+
+def _add_decode(command: ArgumentParser) -> None:
+    _add_model(command, "decode only these", "receives matches.csv or text.csv")
+    command.add_argument(
+        "--candidates",
+        metavar="MANIFEST",
+        help="the speech to match; without it, a word model writes text",
+    )
+    command.add_argument(
+        "--top", type=int, default=10, metavar="N", help="matches for each window (10); 0 for all"
+    )
+
+
+def _add_bench(command: ArgumentParser) -> None:
+    command.add_argument("name", help="train, preprocess, beam or time-to-accuracy")
+    _add_study(command, "?", "the study, for time-to-accuracy")
+    command.add_argument("--json", action="store_true", help="one JSON line for each measurement")
 
 
 def _add_fetch(command: ArgumentParser) -> None:
@@ -155,6 +268,9 @@ def _add_simulate(command: ArgumentParser) -> None:
     command.add_argument(
         "--language-model", metavar="NAME", help="gives the listeners a sense of meaning"
     )
+    command.add_argument(
+        "--nonlinear", action="store_true", help="the response is not linear in the sound"
+    )
     command.add_argument("--seed", type=int)
 
 # %% ../../nbs/8_workflow/50_cli.ipynb #288c1e95
@@ -180,11 +296,15 @@ def _parser() -> ArgumentParser:
     _add_fetch(command(_fetch, "download a public data set"))
     _add_check(command(_check, "validate and summarise a study"))
     _add_run(command(_run, "train, test and report"))
+    adapt = command(_adapt, "specialise a saved model to a new listener")
+    _add_model(adapt, "the listener, where the manifest has several", "becomes the new model")
+    _add_decode(command(_decode, "decode recordings with a saved model; no labels needed"))
+    _add_reproduce(command(_reproduce, "run a paper's whole study, and write one report"))
     template = command(_template, "print the path of a report template, for papermill")
-    template.add_argument("name", choices=["listener", "group"])
-    bench = command(_bench, "time neurolit against the plain way")
-    bench.add_argument("name", help="train, preprocess or beam")
-    bench.add_argument("--json", action="store_true", help="one JSON line for each measurement")
+    template.add_argument(
+        "name", choices=["listener", "group", "reproduce-cpsd", "reproduce-fusion"]
+    )
+    _add_bench(command(_bench, "time neurolit against the plain way"))
     return parser
 
 # %% ../../nbs/8_workflow/50_cli.ipynb #3b86bb03

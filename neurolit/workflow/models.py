@@ -5,29 +5,36 @@
 # %% auto #0
 __all__ = ['Models']
 
-# %% ../../nbs/8_workflow/11_models.ipynb #69b42a2d
+# %% ../../nbs/8_workflow/11_models.ipynb #5d98f6da
 import shutil
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from ..core.device import Compute
+from ..core.files import atomic
 from ..core.formats import read_versioned
 from ..core.progress import log
 from ..data.windows import Windows
+from ..decoding.origin import find_origin
 from ..decoding.saved_model import MODEL_FORMAT, load_model, save_model
+from ..decoding.word_kit import pack_words
+from ..features.unit_features import WORD_TARGETS
 from ..models.model import Model
 from ..training.jobs import train_job
-from ..training.protocols import Job
+from ..training.loop import Epoch
+from ..training.preparation import Prepared
+from ..training.protocols import Job, lineage
 from .output import Output
 
 # %% ../../nbs/8_workflow/11_models.ipynb #2972428a
 @dataclass(frozen=True)
 class Models:
-    """The models in `output`. `static_width` is that of a word target's vectors."""
+    """The models in `output`, which are trained on the data `prepared` for it."""
 
     output: Output
     compute: Compute
-    static_width: int = 0
+    prepared: Prepared
 
     def get(self, job: Job, windows: Windows) -> Model:
         """Return the model of `job`, training it and its parent on `windows` if they are missing."""
@@ -38,13 +45,27 @@ class Models:
                 log.info(
                     "Training %s on %d listener(s) (%s)", job.name, len(job.listeners), self.compute
                 )
+                static_width = self.prepared.words.widths[0] if self.prepared.words else 0
                 model, history = train_job(
-                    job, windows, parent, self.compute, self.static_width, checkpoint
+                    job, windows, parent, self.compute, static_width, checkpoint
                 )
-                self.output.claim()
-                save_model(model, folder, history)
+                self._keep(job, model, history)
             shutil.rmtree(checkpoint.parent, ignore_errors=True)
         return load_model(folder)
+
+    def _keep(self, job: Job, model: Model, history: Sequence[Epoch]) -> None:
+        """Save a model with all that it needs once the study is gone. A control's needs nothing."""
+        plan, origin, words = self.prepared.plan, None, None
+        if set(job.listeners) <= set(plan.study.listeners):
+            sources = {each for earlier in lineage(job) for each in earlier.listeners}
+            origin = find_origin(plan, model.blueprint.listeners, sources)
+        if origin and model.blueprint.recipe.target.name in WORD_TARGETS:
+            words = pack_words(job, self.prepared, self.get)
+        self.output.claim()
+        with atomic(self.output.path(job)) as draft:
+            save_model(model, draft, history, origin)
+            if words:
+                words.save(draft)
 
     def describe(self, job: Job) -> dict[str, Any]:
         """Return the name, the listeners and the training history of a finished job."""

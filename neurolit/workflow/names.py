@@ -5,20 +5,22 @@
 # %% auto #0
 __all__ = ['Manifests', 'open_manifest', 'open_study']
 
-# %% ../../nbs/8_workflow/00_names.ipynb #555b29e6
+# %% ../../nbs/8_workflow/00_names.ipynb #4dd16c09
 from collections.abc import Sequence
 from pathlib import Path
 
 from ..core.errors import InputError, unknown
 from ..core.files import read_toml
 from ..data.joined import Joined
-from ..data.manifest import Manifest, read_manifest
+from ..data.manifest import Manifest, Reads, read_manifest
 from ..data.study import Study
 from ..datasets.catalogue import import_release, release_in
 from ..datasets.releases import load_release, release_names
 
-# %% ../../nbs/8_workflow/00_names.ipynb #a30d7608
-def open_manifest(manifest: str | Path, root: str | Path | None = None) -> Manifest:
+# %% ../../nbs/8_workflow/00_names.ipynb #469d2043
+def open_manifest(
+    manifest: str | Path, root: str | Path | None = None, reads: Reads = "all"
+) -> Manifest:
     """List the trials that `manifest` names, without checking them. See `open_study`."""
     path, names = Path(manifest).expanduser(), release_names()
     is_named = str(manifest).lower() in names
@@ -41,7 +43,7 @@ def open_manifest(manifest: str | Path, root: str | Path | None = None) -> Manif
         return import_release(
             release, root or (path.parent if release.importer == "bids" else None)
         )
-    return read_manifest(path, root)
+    return read_manifest(path, root, reads)
 
 # %% ../../nbs/8_workflow/00_names.ipynb #2387d9dc
 Manifests = str | Path | Study | Sequence[str | Path | Study]

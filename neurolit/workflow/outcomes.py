@@ -150,7 +150,7 @@ def perform(output: Output, tests: tuple[Test, ...], work: Job | Test | None) ->
         shared.check()
         return ""
     prepared = shared.prepared
-    models = Models(output, shared.compute, prepared.words.widths[0] if prepared.words else 0)
+    models = Models(output, shared.compute, prepared)
     if isinstance(work, Job):
         models.get(work, shared.timed if work.name == TIMING_ONLY else prepared.windows)
         return f"trained {work.name}"

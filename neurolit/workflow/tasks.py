@@ -15,7 +15,7 @@ from ..core.cache import digest
 from ..core.files import atomic
 from ..features.unit_features import WORD_TARGETS
 from ..training.protocols import Job, Test, lineage
-from .output import MODEL_FILES, Output, fingerprint
+from .output import Output, fingerprint
 
 # %% ../../nbs/8_workflow/24_tasks.ipynb #cdd78644
 @dataclass(eq=False)
@@ -83,16 +83,16 @@ def list_tasks(experiments: Mapping[Output, Sequence[Test]]) -> list[Task]:
 # %% ../../nbs/8_workflow/24_tasks.ipynb #93e1916b
 def copy_model(task: Task) -> str:
     """Do a `copy` job, and return a remark for the log."""
+    from neurolit.decoding.saved_model import portable  # it loads torch
+
     assert task.source and task.source.work and isinstance(task.work, Job)
     source, output, own = task.source.output.path(task.source.work), task.output, task.work
-    config, weights = MODEL_FILES
-    described = json.loads((source / config).read_bytes())
-    described["recipe"] = output.plan.recipe.model_dump()
+    config = json.loads((source / "config.json").read_bytes())
+    config["recipe"] = portable(output.plan.recipe).model_dump()
     output.claim()
     with output.lock(own.name):
         if not output.has(own):
             with atomic(output.path(own)) as draft:
-                draft.mkdir()
-                shutil.copyfile(source / weights, draft / weights)
-                (draft / config).write_text(json.dumps(described))
+                shutil.copytree(source, draft)
+                (draft / "config.json").write_text(json.dumps(config))
     return f"{own.name} is shared with {task.source.output.folder.name}"
