@@ -52,3 +52,22 @@ def test_results_give_the_same_tables(tmp_path):
         assert (found == "both").all(), name
     assert "released (simulated)" in repr(results)
     assert neurolit.load_recipe("results/recipe.toml").encoder.name == "compact"
+
+
+@pytest.mark.parametrize("name", ["compact", "ridge", "brainmagic", "words"])
+def test_a_model_decodes_the_same_and_adapts(name, tmp_path):
+    study = neurolit.open_study("study")
+    rows = [each.trial for each in study.hearings if each.trial.split == "test"]
+    matches = neurolit.decode(f"models/{name}", rows, candidates=rows, top=0).table
+    for subject, own in matches.groupby("subject"):
+        expected = SCORES[f"{name}/{subject}"]
+        scores = own.pivot(index="onset", columns="stimulus_onset", values="score")
+        np.testing.assert_allclose(scores[: len(expected)], expected, atol=0.01 * expected.std())
+    neurolit.adapt(f"models/{name}", study, tmp_path, subject="01", identity="new")
+    assert list(neurolit.load_decoder(tmp_path).origin.people) == ["01"]
+
+
+def test_a_word_model_says_why_it_decodes_no_text():
+    with pytest.raises(neurolit.InputError, match=r"format 1.*cannot decode text"):
+        neurolit.decode("models/words", "study")
+    assert "released (simulated)" in repr(neurolit.load_decoder("results/models/transfer-01"))
