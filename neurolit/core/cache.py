@@ -5,12 +5,13 @@
 # %% auto #0
 __all__ = ['Array', 'digest', 'cached_json', 'cached_array', 'file_digest']
 
-# %% ../../nbs/0_core/04_cache.ipynb #07b5180e
+# %% ../../nbs/0_core/04_cache.ipynb #583fe04c
 import hashlib
 import json
 import sys
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
@@ -44,7 +45,13 @@ def digest(*parts: object) -> str:
 # %% ../../nbs/0_core/04_cache.ipynb #8a022a53
 def _entry(kind: str, key: object) -> Path:
     folder = load_settings().cache_dir / kind
-    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise OSError(
+            f"the cache {folder.parent} cannot be written ({error.strerror}). Set another "
+            "cache_dir in settings.ini, or NEUROLIT_CACHE_DIR."
+        ) from None
     return folder / digest(key)
 
 
@@ -70,6 +77,9 @@ def _allow_many_open_files() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, most), hard))
 
 
+_NOT_WHOLE = (FileNotFoundError, ValueError, EOFError)
+
+
 def cached_array(
     kind: str, key: object, compute: Callable[[], tuple[Array, dict[str, Any]]]
 ) -> tuple[Array, dict[str, Any]]:
@@ -81,11 +91,11 @@ def cached_array(
     def load() -> tuple[Array, dict[str, Any]]:
         return np.load(array_path, mmap_mode="r"), json.loads(description_path.read_bytes())
 
+    with suppress(*_NOT_WHOLE):
+        return load()
     with FileLock(entry.with_suffix(".lock")):
-        try:
+        with suppress(*_NOT_WHOLE):  # another process may have made it meanwhile
             return load()
-        except (FileNotFoundError, ValueError, EOFError):
-            pass
         array, description = compute()
         with atomic(array_path) as draft:
             np.save(draft, np.ascontiguousarray(array))

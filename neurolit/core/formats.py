@@ -29,7 +29,9 @@ def read_versioned(path: Path, version: int) -> dict[str, Any]:
         content: dict[str, Any] = json.loads(text)
         found = int(content.pop("format_version"))
     except (ValueError, KeyError, TypeError, AttributeError):
-        raise InputError(f"{path} is damaged, or was not written by neurolit.") from None
+        raise InputError(
+            f"{path} is damaged, or was not written by neurolit. Restore it, or delete it and run again."
+        ) from None
     if found > version:
         raise InputError(
             f"{path} has format {found}, and this neurolit reads up to {version}. Upgrade it."

@@ -144,26 +144,25 @@ def plot_learning(outcomes: Sequence[Outcome]) -> Figure:
         for outcome in outcomes
         for at, each in enumerate(outcome["models"])
     }
-    figure, (losses, accuracies) = panels(2)
+    has_loss = any(e["loss"] is not None for _, each in stages.values() for e in each["history"])
+    figure, axes = panels(2) if has_loss else panels(1, 6)
     for is_adapted, model in stages.values():
         epoch, loss, accuracy = np.array(
             [[e["epoch"], e["loss"], e["validation"]] for e in model["history"]], float
         ).T
         colour = COLOURS["transfer" if is_adapted else "zero-shot"]
         label = "specialised to one listener" if is_adapted else "trained from the start"
-        losses.plot(epoch, loss, color=colour, alpha=0.7, label=label)
-        accuracies.plot(
-            epoch, accuracy, "o-", markevery=[int(accuracy.argmax())], color=colour, alpha=0.7
-        )
-    losses.set(title="Training loss", xlabel="Epoch")
-    accuracies.set(title="Validation rank accuracy", xlabel="Epoch")
-    accuracies.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-    for axis in (losses, accuracies):
+        style: dict[str, Any] = {"color": colour, "alpha": 0.7, "label": label}
+        axes[-1].plot(epoch, accuracy, "o-", markevery=[int(accuracy.argmax())], **style)
+        if has_loss:
+            axes[0].plot(epoch, loss, **style)
+    axes[0].set(title="Training loss", xlabel="Epoch")
+    rounds = "Epoch" if has_loss else "Penalty tried, strongest first"  # a closed form has no loss
+    axes[-1].set(title="Validation rank accuracy", xlabel=rounds)
+    axes[-1].yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    for axis in axes:
         axis.xaxis.set_major_locator(MaxNLocator(integer=True))
     legend_below(figure)
-    if np.isnan(loss).all():  # a closed-form model tries penalties, and has no loss
-        losses.set_visible(False)
-        accuracies.set_xlabel("Penalty tried, strongest first")
     return figure
 
 # %% ../../nbs/7_evaluation/20_plots.ipynb #8d52e378

@@ -5,19 +5,20 @@
 # %% auto #0
 __all__ = ['DEFAULT_MODELS', 'language_model_name', 'LanguageModel', 'load_causal_model']
 
-# %% ../../nbs/3_features/14_language_model.ipynb #d438ed10
+# %% ../../nbs/3_features/14_language_model.ipynb #31643552
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..core.cache import cached_json
-from ..core.device import choose_compute
 from ..core.errors import InputError
 from ..core.pretrained import load_pretrained, model_key
 from ..data.units import language_code
-from .networks import PlainNetwork, TreeNetwork, fastest_network
-from .token_tree import Tokens
+
+if TYPE_CHECKING:  # they bring PyTorch, which planning a run does not need
+    from neurolit.features.networks import PlainNetwork, TreeNetwork
+    from neurolit.features.token_tree import Tokens
 
 # %% ../../nbs/3_features/14_language_model.ipynb #66e2a9e7
 DEFAULT_MODELS = {"en": "EleutherAI/gpt-neo-125m", "zh": "Langboat/mengzi-gpt-neo-base"}
@@ -81,15 +82,18 @@ class LanguageModel:
         return cached_json("language_models", key, lambda: _read_sizes(self.name))
 
     @cached_property
-    def network(self) -> PlainNetwork | TreeNetwork:
+    def network(self) -> "PlainNetwork | TreeNetwork":
         """The weights, ready to run."""
+        from neurolit.core.device import choose_compute
+        from neurolit.features.networks import fastest_network
+
         return fastest_network(load_causal_model(self.name), choose_compute(self.precision))
 
     @cached_property
     def _encode(self) -> Callable[[str], list[int]]:
         return _load_tokenizer(self.name)
 
-    def tokens(self, unit: str) -> Tokens:
+    def tokens(self, unit: str) -> "Tokens":
         """Return the tokens of one unit."""
         if unit not in self._tokens:
             letter, both = self._encode("a"), self._encode(f"a{self.separator}{unit}")
@@ -103,7 +107,7 @@ class LanguageModel:
             self._tokens[unit] = tuple(tokens)
         return self._tokens[unit]
 
-    def last_tokens(self, units: Sequence[str], count: int) -> Tokens:
+    def last_tokens(self, units: Sequence[str], count: int) -> "Tokens":
         """Return the last `count` tokens of a text, or all that it has."""
         recent = units[max(len(units) - count, 0) :]
         return tuple([token for unit in recent for token in self.tokens(unit)][-count:])

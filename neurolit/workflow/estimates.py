@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['estimate']
 
-# %% ../../nbs/8_workflow/25_estimates.ipynb #c6730c0a
+# %% ../../nbs/8_workflow/25_estimates.ipynb #87a7ac02
 import math
 import platform
 import time
@@ -18,7 +18,7 @@ from ..core.cache import cached_json
 from ..core.recipes import Recipe, load_recipe
 from ..core.settings import load_settings
 from ..training.preparation import Plan
-from ..training.protocols import CALIBRATION_SHARES, Job, Test
+from ..training.protocols import CALIBRATION_SHARES, Job, Test, lineage
 from .tasks import Task
 
 # %% ../../nbs/8_workflow/25_estimates.ipynb #02494a6f
@@ -27,7 +27,9 @@ def _measure(recipe: Recipe, sensors: int, widths: tuple[int, int]) -> dict[str,
     from neurolit.training.jobs import train_job
     from neurolit.training.planted import planted_windows
 
-    once = load_recipe(recipe, {"max_epochs": 1, "max_steps": 0, "epoch": "windows"})
+    once = load_recipe(
+        recipe, {"max_epochs": 1, "max_steps": 0, "epoch": "windows", "pretraining_epochs": 0}
+    )
     compute, job = choose_compute(recipe.training.precision), Job("probe", ("0", "1"))
     times: list[tuple[int, float]] = []
     for segments in (2, 2, 8, 32, 128, 512):
@@ -72,7 +74,7 @@ def _count_windows(plan: Plan) -> Counter[tuple[str, str]]:
 
 # %% ../../nbs/8_workflow/25_estimates.ipynb #a3762d37
 @dataclass
-class _Costs:
+class _Shapes:
     plan: Plan
 
     @cached_property
@@ -84,36 +86,52 @@ class _Costs:
     def windows(self) -> Counter[tuple[str, str]]:
         return _count_windows(self.plan)
 
-    @cached_property
-    def model(self) -> dict[str, float]:
-        recipe, sensors = self.plan.recipe, len(self.plan.sensors)
+    def heard(self, job: Job) -> int:
+        return (
+            sum(self.windows["train", each] for each in job.listeners) or self.windows["train", ""]
+        )
+
+    def measured(self, width: int) -> dict[str, float]:
+        recipe, sensors = load_recipe(self.plan.recipe, {"width": width}), len(self.plan.sensors)
         shape = recipe.model_dump(include={"encoder", "target", "segments", "training"})
         machine = [platform.node(), load_settings().device]
         key = [1, shape, recipe.preprocessing.rate, sensors, self.widths, machine]
         return cached_json("speeds", key, lambda: _measure(recipe, sensors, self.widths))
 
-    def training(self, job: Job) -> float:
-        settings, segments = self.plan.recipe.training, self.windows["train", ""]
-        count = sum(self.windows["train", each] for each in job.listeners) or segments
-        if self.model["has_epochs"]:
-            count = min(count, segments) if settings.epoch == "segments" else count
-            count = min(count, settings.max_steps * settings.batch_size or count)
-            count *= min(settings.max_epochs, 2 * settings.patience)
-        return self.model["fixed"] + count * self.model["window"]
+    def model(self, job: Job) -> dict[str, float]:
+        from neurolit.models.hybrid import network_width
 
-    def scoring(self, test: Test) -> float:
-        settings = self.plan.recipe.evaluation
-        passes = self.windows["test", test.subject] * (1 + settings.noise_draws)
-        has_curve = settings.calibration and test.protocol == "transfer"
-        curve = sum(CALIBRATION_SHARES) * self.training(test.job) if has_curve else 0
-        return passes * self.model["window"] / 2 + curve
+        encoder, minutes = self.plan.recipe.encoder, self.plan.recipe.segments.hop / 60
+        grown = network_width(encoder, minutes * self.heard(lineage(job)[0]))
+        return self.measured(grown if encoder.name == "hybrid" else encoder.width)
+
+# %% ../../nbs/8_workflow/25_estimates.ipynb #ee5e08d3
+def _training(shapes: _Shapes, job: Job) -> float:
+    recipe, model, heard = shapes.plan.recipe, shapes.model(job), shapes.heard(job)
+    solved = shapes.measured(0) if recipe.encoder.name == "hybrid" else model
+    once = 0 if solved["has_epochs"] else solved["window"]
+    settings = recipe.training
+    count = min(heard, shapes.windows["train", ""]) if settings.epoch == "segments" else heard
+    count = min(count, settings.max_steps * settings.batch_size or count)
+    is_pretrained = settings.method in ("biot", "cl-cs") and not job.parent
+    stages = [2 * settings.patience, settings.pretraining_epochs * is_pretrained]
+    epochs = sum(min(each, settings.max_epochs) for each in stages)
+    return model["fixed"] + heard * once + epochs * count * max(model["window"] - once, 0)
+
+
+def _scoring(shapes: _Shapes, test: Test) -> float:
+    settings = shapes.plan.recipe.evaluation
+    passes = shapes.windows["test", test.subject] * (1 + settings.noise_draws)
+    has_curve = settings.calibration and test.protocol == "transfer"
+    curve = sum(CALIBRATION_SHARES) * _training(shapes, test.job) if has_curve else 0
+    return passes * shapes.model(test.job)["window"] / 2 + curve
 
 # %% ../../nbs/8_workflow/25_estimates.ipynb #8eb0bda8
 _SAMPLES_PER_SECOND = 35e6
 
 
-def _preparing(costs: _Costs, counted: set[object]) -> tuple[float, float]:
-    plan, seconds, size = costs.plan, 0.0, 0.0
+def _preparing(shapes: _Shapes, counted: set[object]) -> tuple[float, float]:
+    plan, seconds, size = shapes.plan, 0.0, 0.0
     steps = plan.recipe.preprocessing
     for hearing in plan.study.hearings:
         header = hearing.recording.header
@@ -123,21 +141,21 @@ def _preparing(costs: _Costs, counted: set[object]) -> tuple[float, float]:
             size += 2 * len(header.names) * header.duration * steps.rate
     if (speech := (plan.study.content, str(plan.recipe.target), steps.rate)) not in counted:
         counted.add(speech)
-        size += 4 * sum(costs.widths) * steps.rate * sum(p.stop - p.start for p in plan.parts)
+        size += 4 * sum(shapes.widths) * steps.rate * sum(p.stop - p.start for p in plan.parts)
     return seconds, size
 
 
 def estimate(tasks: Sequence[Task]) -> list[tuple[float, float]]:
     """Return the seconds and the bytes that each job still needs."""
-    costs = {task.output: _Costs(task.output.plan) for task in tasks}
+    shapes = {task.output: _Shapes(task.output.plan) for task in tasks}
     counted: set[object] = set()
 
     def of(task: Task) -> tuple[float, float]:
-        own, work = costs[task.output], task.work
+        own, work = shapes[task.output], task.work
         if isinstance(work, Job):
-            return 0 if task.source else own.training(work), own.model["bytes"]
+            return 0 if task.source else _training(own, work), own.model(work)["bytes"]
         if isinstance(work, Test):
-            return own.scoring(work), 250 * own.windows["test", ""]  # ranks and nulls, as text
+            return _scoring(own, work), 250 * own.windows["test", ""]  # ranks and nulls, as text
         return _preparing(own, counted)
 
     return [(0, 0) if task.done else of(task) for task in tasks]

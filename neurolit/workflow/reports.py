@@ -5,10 +5,12 @@
 # %% auto #0
 __all__ = ['TEMPLATES', 'write_report', 'is_current', 'write_reports']
 
-# %% ../../nbs/8_workflow/22_reports.ipynb #7a64a3b5
+# %% ../../nbs/8_workflow/22_reports.ipynb #78b5a581
+import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from html import escape
 from importlib.resources import files
 from pathlib import Path
@@ -20,29 +22,40 @@ from ..core.progress import log, progress
 from ..evaluation.results import Results
 from ..training.protocols import file_label
 
-# %% ../../nbs/8_workflow/22_reports.ipynb #3953c47f
-def _execute(template: Path, parameters: Mapping[str, Any]) -> Any:
+# %% ../../nbs/8_workflow/22_reports.ipynb #9ed5dab0
+_Execute = Callable[[Path, Mapping[str, Any]], Any]
+
+
+@contextmanager
+def _kernel() -> Iterator[_Execute]:
     import papermill
     from jupyter_client.kernelspec import KernelSpecManager
     from jupyter_client.manager import AsyncKernelManager
+    from jupyter_core.utils import run_sync
 
-    with TemporaryDirectory() as sockets:
+    with TemporaryDirectory() as sockets, ExitStack() as clients:
 
-        class ThisInterpreter(AsyncKernelManager):
-            def __init__(self, **options: Any) -> None:
-                super().__init__(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]), **options)
-                if os.name == "posix":
-                    self.transport, self.ip = "ipc", f"{sockets}/kernel"
+        class Manager(AsyncKernelManager):
+            def client(self, **options: Any) -> Any:
+                clients.close()  # papermill makes one for each notebook, and leaves it open
+                clients.callback((made := super().client(**options)).stop_channels)
+                return made
 
-        return papermill.execute_notebook(
-            template,
-            None,
-            dict(parameters),
-            kernel_name="python3",
-            progress_bar=False,
-            kernel_manager_class=ThisInterpreter,
-            shutdown_kernel="immediate",
-        )
+        private = {"transport": "ipc", "ip": f"{sockets}/kernel"} if os.name == "posix" else {}
+        manager = Manager(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]), **private)
+        try:
+            yield lambda template, parameters: papermill.execute_notebook(
+                template,
+                None,
+                dict(parameters),
+                kernel_name="python3",
+                progress_bar=False,
+                km=manager,
+            )
+        finally:
+            clients.close()
+            if manager.has_kernel:
+                run_sync(manager.shutdown_kernel)(now=True)
 
 # %% ../../nbs/8_workflow/22_reports.ipynb #e423e39e
 TEMPLATES = Path(str(files("neurolit")), "templates")
@@ -60,16 +73,39 @@ def _page(notebook: Any, title: str) -> str:
     )
 
 
-def write_report(template: str, path: Path, title: str, parameters: Mapping[str, Any]) -> None:
-    """Run a template, and write it to `path` as HTML and beside that as a notebook."""
+def _write(
+    execute: _Execute, template: str, path: Path, title: str, parameters: Mapping[str, Any]
+) -> None:
     import nbformat
 
     path.unlink(missing_ok=True)  # a failure must not leave an old report that looks current
-    notebook = _execute(TEMPLATES / f"{template}.ipynb", parameters)
+    notebook = execute(TEMPLATES / f"{template}.ipynb", parameters)
     notebook.metadata.papermill.pop("input_path")  # a path of this machine
     with atomic(path.with_suffix(".ipynb")) as draft:
         nbformat.write(notebook, draft)
     write_text(path, _page(notebook, title))
+
+
+def write_report(template: str, path: Path, title: str, parameters: Mapping[str, Any]) -> None:
+    """Run a template, and write it to `path` as HTML and beside that as a notebook."""
+    with _kernel() as execute:
+        _write(execute, template, path, title, parameters)
+
+# %% ../../nbs/8_workflow/22_reports.ipynb #a29fedd1
+_Report = tuple[str, Path, str, dict[str, Any]]  # the arguments of write_report
+
+
+def _write_all(reports: Sequence[_Report]) -> None:
+    count = min(os.cpu_count() or 1, math.ceil(len(reports) / 3), 8)
+    with progress(reports, "Reports", "report") as bar, ThreadPoolExecutor(count) as pool:
+
+        def write_share(first: int) -> None:
+            with _kernel() as execute:
+                for report in reports[first::count]:
+                    _write(execute, *report)
+                    bar.update()
+
+        list(pool.map(write_share, range(count)))
 
 # %% ../../nbs/8_workflow/22_reports.ipynb #5d58879f
 def is_current(path: Path, sources: Sequence[Path]) -> bool:
@@ -79,7 +115,7 @@ def is_current(path: Path, sources: Sequence[Path]) -> bool:
         path.stat().st_mtime_ns > source.stat().st_mtime_ns for source in sources
     )
 
-
+# %% ../../nbs/8_workflow/22_reports.ipynb #0c74b4b9
 def write_reports(
     results: Results, subjects: Sequence[str], protocol: str, source: Mapping[str, Any]
 ) -> None:
@@ -92,7 +128,7 @@ def write_reports(
         "protocol": protocol,
         "out": str(folder),
     }
-    jobs: list[tuple[str, Path, str, dict[str, Any]]] = []
+    jobs: list[_Report] = []
     if not is_current(folder / "group.html", [*failures, *folder.glob("scores/*.json")]):
         jobs.append(
             ("group", folder / "group.html", results.title, {**shared, "subject": list(subjects)})
@@ -105,8 +141,4 @@ def write_reports(
             )
     if jobs:
         log.info("Writing %d report(s)", len(jobs))
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
-        for written in progress(
-            [pool.submit(write_report, *job) for job in jobs], "Reports", "report"
-        ):
-            written.result()
+        _write_all(jobs)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Summary', 'summarise']
 
-# %% ../../nbs/8_workflow/01_summary.ipynb #c1520c68
+# %% ../../nbs/8_workflow/01_summary.ipynb #b9e5db77
 import html
 import textwrap
 from collections import Counter, defaultdict
@@ -19,12 +19,13 @@ import pandas as pd
 
 from ..core.recipes import Recipe
 from ..data.manifest import SPLITS
+from ..data.preprocessing import Cleaned
 from ..data.recordings import named_channels, pick_sensors
-from ..data.sensors import canonical_name
+from ..data.sensors import Sensors, canonical_name
 from ..data.splits import Part
 from ..data.study import Study
 from ..data.units import decoding_unit, to_units
-from ..data.windows import frames_of, list_segments
+from ..data.windows import Layout, hearing_windows
 from ..features.word_vectors import vectors_from_corpus, vectors_from_file
 
 if TYPE_CHECKING:
@@ -77,27 +78,27 @@ class Summary:
 
 # %% ../../nbs/8_workflow/01_summary.ipynb #f304a872
 def _splits(study: Study, recipe: Recipe, parts: Sequence[Part]) -> pd.DataFrame:
-    rate, window = recipe.preprocessing.rate, recipe.segments.window
-    segments = dict(list(list_segments(study, parts, recipe).groupby("stimulus")))
-    rows = []
-    for hearing in (each for each in study.hearings if each.stimulus.name in segments):
-        heard, own = frames_of(hearing, rate), segments[hearing.stimulus.name]
-        own = own[own.frame.between(heard.start, heard.stop - round(window * rate))]
-        starts = (
-            hearing.recorded_at(own.frame.to_numpy()[:, None] / rate) + recipe.preprocessing.delay
+    layout, none = Layout(study, recipe, list(parts)), Sensors((), (), np.empty((0, 2)))
+    tables, dropped = [], Counter[str]()
+    for hearing in study.hearings:
+        header = hearing.recording.header
+        samples = np.empty((round(header.duration * recipe.preprocessing.rate), 0))
+        outline = Cleaned(samples, none, header.bad_spans, {})
+        for passage, table, lost in hearing_windows(layout, hearing, outline):
+            tables.append(table.assign(stimulus=hearing.stimulus.name))
+            dropped[parts[passage.part].split] += lost
+    counts = (
+        pd.concat(tables)
+        .groupby("split")
+        .agg(
+            stimuli=("stimulus", "nunique"),
+            listeners=("subject", "nunique"),
+            segments=("segment", "nunique"),
+            windows=("segment", "size"),
         )
-        spans = np.reshape(hearing.recording.header.bad_spans, (-1, 2))
-        bad = ((starts < spans[:, 1]) & (spans[:, 0] < starts + window)).any(axis=1)
-        rows.append(own.assign(listener=hearing.trial.subject, kept=~bad, dropped=bad))
-    windows = pd.concat(rows).reset_index(names="segment").groupby("split")
-    table = windows.agg(
-        stimuli=("stimulus", "nunique"),
-        listeners=("listener", "nunique"),
-        segments=("segment", "nunique"),
-        windows=("kept", "sum"),
-        dropped=("dropped", "sum"),
     )
-    return table.reindex(pd.Index(SPLITS, name="split"), fill_value=0)
+    table = counts.reindex(pd.Index(SPLITS, name="split"), fill_value=0)
+    return table.assign(dropped=[dropped[split] for split in SPLITS])
 
 # %% ../../nbs/8_workflow/01_summary.ipynb #4a4f6ed0
 _UNITS = {"eeg": (1e-6, "µV"), "mag": (1e-15, "fT"), "grad": (1e-13, "fT/cm")}

@@ -5,16 +5,17 @@
 # %% auto #0
 __all__ = ['Worker', 'Call', 'Running', 'run_here', 'sbatch_options', 'open_workers']
 
-# %% ../../nbs/8_workflow/26_workers.ipynb #2efe9841
+# %% ../../nbs/8_workflow/26_workers.ipynb #6c257a8e
 import shlex
 import shutil
+import subprocess
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from importlib.util import find_spec
-from pathlib import Path
 from traceback import clear_frames
 from typing import Any, Protocol
 
@@ -128,45 +129,61 @@ def sbatch_options(text: str) -> dict[str, str | bool]:
         options[name.replace("-", "_")] = value or True
     return options
 
+# %% ../../nbs/8_workflow/26_workers.ipynb #9cea7bce
+def _submit(call: Call, options: dict[str, str | bool]) -> Any:
+    from submitit import SlurmExecutor
+    from submitit.core.utils import FailedJobError
+
+    label = file_label(call.name.replace(" ", "-"))
+    executor = SlurmExecutor(call.output.folder / "slurm" / label, max_num_timeout=20)
+    executor.update_parameters(
+        job_name=label, time=24 * 60, stderr_to_stdout=True, additional_parameters=options
+    )
+    try:
+        return executor.submit(_Submitted(call))
+    except FailedJobError as error:
+        for path in executor.folder.glob("*.pkl"):
+            path.unlink()
+        raise InputError(f"SLURM refused a job. Check sbatch in settings.ini: {error}") from None
+
+
+def _is_queued(job_id: str) -> bool:
+    answer = subprocess.run(["squeue", "-h", "-j", job_id], capture_output=True, text=True)
+    if answer.returncode:  # a controller that is only busy has not lost the job
+        return "Invalid job id" not in answer.stderr
+    return bool(answer.stdout.strip())
+
 # %% ../../nbs/8_workflow/26_workers.ipynb #e0a48650
 class _SlurmJob:
     def __init__(self, options: dict[str, str | bool], stack: ExitStack, call: Call) -> None:
-        from submitit import SlurmExecutor
-        from submitit.core.utils import FailedJobError
-
-        executor = SlurmExecutor(call.output.folder / "slurm", max_num_timeout=20)
-        executor.update_parameters(
-            job_name=f"neurolit-{file_label(call.name)}",
-            time=24 * 60,
-            stderr_to_stdout=True,
-            additional_parameters=options,
-        )
-        try:
-            self.job = executor.submit(_Submitted(call))
-        except FailedJobError as error:
-            raise InputError(
-                f"SLURM refused the job: {error} Check sbatch in settings.ini."
-            ) from None
+        self.job, self.asked, self.absences = _submit(call, options), time.monotonic(), 0
         self.is_over = False
         stack.callback(self.close)
 
     def done(self) -> bool:
-        return self.job.done()
+        if time.monotonic() - self.asked > 30:
+            self.asked = time.monotonic()
+            self.absences = 0 if _is_queued(self.job.job_id) else self.absences + 1
+        self.is_over = self.job.paths.result_pickle.exists() or self.absences > 1
+        return self.is_over
 
     def result(self) -> str:
-        try:
-            if isinstance(value := self.job.result(), Exception):
-                raise value
-            return value
-        finally:
-            self.is_over = True
-            self.close()
+        with closing(self):
+            if not self.job.paths.result_pickle.exists():
+                raise InputError(
+                    f"SLURM job {self.job.job_id} ended with no result, as when it is cancelled or "
+                    f"short of memory. See {self.job.paths.stdout}."
+                )
+            value: str | Exception = self.job.result()
+        if isinstance(value, Exception):
+            raise value
+        return value
 
     def close(self) -> None:
         if not self.is_over:
             self.job.cancel(check=False)
         for path in (self.job.paths.submitted_pickle, self.job.paths.result_pickle):
-            Path(path).unlink(missing_ok=True)
+            path.unlink(missing_ok=True)
 
 # %% ../../nbs/8_workflow/26_workers.ipynb #db8b1299
 @contextmanager
