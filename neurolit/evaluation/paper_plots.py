@@ -15,7 +15,7 @@ import pandas as pd
 import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator
 
 from ..core.files import atomic
 from .aggregation import TITLES
@@ -25,15 +25,15 @@ from .plots import legend_below, panels
 _BLUE = "#9cbbe0"
 _BARS: dict[str, Any] = {"errorbar": "se", "saturation": 1, "err_kws": {"lw": 1.2, "color": "0.15"}}
 _MARKS: dict[str, dict[str, Any]] = {
-    "noise": {"marker": "x", "color": "#c0262d"},
-    "mismatched": {"marker": "x", "color": "#c0262d"},
-    "timing-only": {"marker": "d", "color": "k", "mfc": "w"},
+    "noise": {"marker": "x", "color": "#c0262d", "zorder": 5},
+    "mismatched": {"marker": "x", "color": "#c0262d", "zorder": 5},
+    "timing-only": {"marker": "d", "color": "k", "mfc": "w", "zorder": 4},
 }
 
 
 def _as_percent(axis: Any) -> None:
     axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
-    axis.set_major_formatter(PercentFormatter(1))
+    axis.set_major_formatter(lambda value, _: f"{round(100 * value, 3):g}%")
 
 
 def _listeners(axis: Axes, rows: pd.DataFrame, **placing: Any) -> None:
@@ -49,7 +49,8 @@ def plot_methods(
     for axis, metric in zip(axes, metrics, strict=True):
         own = scores[(scores.metric == metric) & scores.arm.isin(arms)]
         real, placing = own[own.condition == "real"], {"x": "value", "y": "arm", "order": arms}
-        sns.barplot(real, color=_BLUE, ax=axis, label="mean ± SE", legend=False, **placing, **_BARS)
+        sns.barplot(real, color=_BLUE, ax=axis, **placing, **_BARS)
+        axis.containers[0].set_label("mean ± SE")
         _listeners(axis, real, **placing)
         means = own.pivot_table("value", "arm", "condition").reindex(arms)
         for control in (each for each in _MARKS if each in means):
@@ -94,13 +95,15 @@ def plot_grid(scores: pd.DataFrame, metrics: Sequence[str]) -> Figure:
                 encoders.index(e) + 0.8 * ((targets.index(t) + 0.5) / len(targets) - 0.5)
                 for e, t in means.index
             ]
-            axis.plot(x, means, ls="", ms=4.5, label=control, zorder=4, **_MARKS[control])
+            axis.plot(x, means, ls="", ms=4.5, label=control, **_MARKS[control])
         axis.axhline(own.chance.mean(), color="k", lw=0.8, ls="--", label="chance")
         axis.set(xlabel="", ylabel=TITLES[metric])
         axis.set_title(f"{window:g} s windows, pool of {own.pool.max():g}", size=10)
         _as_percent(axis.yaxis)
     sns.despine(figure)
-    legend_below(figure)
+    figure.legend(
+        *axis.get_legend_handles_labels(), loc="outside lower center", ncols=7, frameon=False
+    )
     return figure
 
 # %% ../../nbs/7_evaluation/43_paper_plots.ipynb #423d262f

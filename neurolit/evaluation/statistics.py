@@ -9,7 +9,7 @@ __all__ = ['Alternative', 'Correction', 'Source', 'paired_test', 'adjust', 'comp
 from collections.abc import Sequence
 from itertools import combinations
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -54,8 +54,8 @@ def adjust(p: Array, correction: Correction = "holm") -> Array:
         raise InputError(unknown("correction", correction, ("holm", "fdr")))
     return np.where(np.isnan(p), np.nan, np.minimum(adjusted, 1))
 
-# %% ../../nbs/7_evaluation/40_statistics.ipynb #78e03c8b
-Source = str | Path | Results | pd.DataFrame
+# %% ../../nbs/7_evaluation/40_statistics.ipynb #e7a6a04b
+Source: TypeAlias = str | Path | Results | pd.DataFrame
 _LABELS = ("recipe", "variant", "encoder", "target", "window", "protocol")
 _NEEDED = ("dataset", "seed", "subject", "condition", "metric", "value", "chance", "pool")
 

@@ -85,10 +85,10 @@ def _control_tests(
     study: Reproduction, arms: list[str], control: str, metrics: tuple[str, ...]
 ) -> pd.DataFrame:
     own = study.scores.query("arm in @arms")
-    nulls = own[own.condition == control]
-    nulls = nulls.assign(arm=nulls.arm + f" ({control})", condition="real")
-    pairs = [(arm, f"{arm} ({control})") for arm in arms]
-    return judge(pd.concat([own, nulls]), pairs, metrics, one_tailed=True)
+    own = own.assign(arm=own.arm + ", " + own.condition, condition="real")
+    return judge(
+        own, [(f"{arm}, real", f"{arm}, {control}") for arm in arms], metrics, one_tailed=True
+    )
 
 
 def _text_tests(study: Reproduction, pairs: Pairs) -> pd.DataFrame:
@@ -148,10 +148,7 @@ def retrieval(study: Reproduction) -> HTML:
         ),
     }
     for name, (title, tests) in sections.items():
-        page += (
-            f"<h3>{title}</h3>{tests_table(study, f'fig-4-{name}', tests, name != 'timing-only')}"
-            * bool(len(tests))
-        )
+        page += f"<h3>{title}</h3>{tests_table(study, f'fig-4-{name}', tests)}" * bool(len(tests))
     return HTML(page)
 
 # %% ../../nbs/8_workflow/38_fusion_report.ipynb #94b6e3fa

@@ -6,7 +6,8 @@
 __all__ = ['TITLES', 'MISSING', 'Pairs', 'with_csv', 'with_pdf', 'number', 'summarise_arms', 'score_table', 'judge',
            'tests_table', 'verdicts', 'heading', 'data', 'runs']
 
-# %% ../../nbs/8_workflow/36_paper_report.ipynb #ec5b27c4
+# %% ../../nbs/8_workflow/36_paper_report.ipynb #d73a12a8
+import re
 from collections.abc import Mapping, Sequence
 from html import escape
 
@@ -34,7 +35,11 @@ def with_csv(
 ) -> str:
     """Save `table`, and return `shown` as HTML with a link to the file."""
     write_csv(table, study.folder / "tables" / f"{name}.csv")
-    page = "" if shown is None else shown.to_html(na_rep="–")
+    page = (
+        ""
+        if shown is None
+        else re.sub(r" (±|to) (?=[\d+-])", r"&nbsp;\1&nbsp;", shown.to_html(na_rep="–"))
+    )
     return f'{page}<p><small><a href="tables/{name}.csv">{name}.csv</a></small></p>'
 
 
@@ -142,13 +147,21 @@ def judge(
         verdict=np.select(list(verdicts.values()), list(verdicts), "not shown (tie)")
     )
 
+# %% ../../nbs/8_workflow/36_paper_report.ipynb #915dcf04
+def _claim(a: str, b: str, relation: str = ">") -> str:
+    """Write a ranking, with what the two names share in front."""
+    first, second = a.split(", "), b.split(", ")
+    shared = [part for part in first if part in second]
+    own = (", ".join(part for part in each if part not in shared) for each in (first, second))
+    return ": ".join(filter(None, [", ".join(shared), f" {relation} ".join(own)]))
+
 # %% ../../nbs/8_workflow/36_paper_report.ipynb #4c5edac9
 def tests_table(study: Reproduction, name: str, tests: pd.DataFrame, is_claim: bool = True) -> str:
     """Show what `judge` found. Where the paper claims nothing, there is no verdict."""
     if tests.empty:
         return ""
     cells = {
-        (TITLES[row.metric], f"{row.a} {'>' if is_claim else 'minus'} {row.b}"): {
+        (TITLES[row.metric], _claim(row.a, row.b, ">" if is_claim else "−")): {
             "difference": number(row.difference, row.metric, "+"),
             "95% interval": " to ".join(
                 number(end, row.metric, "+") for end in (row.low, row.high)
@@ -163,11 +176,9 @@ def tests_table(study: Reproduction, name: str, tests: pd.DataFrame, is_claim: b
     shown = pd.DataFrame.from_dict(cells, orient="index").replace({"nan": "–", "– to –": "–"})
     table, shown = (each.drop(columns=[] if is_claim else "verdict") for each in (tests, shown))
     page = with_csv(study, f"{name}-tests", table, shown)
-    return (
-        f"<details><summary>All {len(tests)} tests</summary>{page}</details>"
-        if len(tests) > 10
-        else page
-    )
+    counts = ", ".join(f"{count} {kind}" for kind, count in tests.verdict.value_counts().items())
+    summary = f"{len(tests)} tests: {counts}" if is_claim else f"{len(tests)} tests"
+    return f"<details><summary>{summary}</summary>{page}</details>" if len(tests) > 8 else page
 
 
 def verdicts(study: Reproduction, families: Mapping[str, pd.DataFrame]) -> str:
@@ -193,7 +204,7 @@ def verdicts(study: Reproduction, families: Mapping[str, pd.DataFrame]) -> str:
         claims = named.groupby(["a", "b"], sort=False).metric.agg(
             lambda own: ", ".join(own.map(TITLES))
         )
-        listed = "; ".join(f"{a} > {b} ({metrics})" for (a, b), metrics in claims.items())
+        listed = "; ".join(f"{_claim(a, b)} ({metrics})" for (a, b), metrics in claims.items())
         lines.append(
             f"{start}: {listed or 'none' if len(claims) < 9 else f'{len(claims)} rankings, listed below'}."
         )
@@ -205,7 +216,7 @@ def verdicts(study: Reproduction, families: Mapping[str, pd.DataFrame]) -> str:
 def _changes(study: Reproduction) -> str:
     changes = study.record["changes"]
     rows = [
-        {"setting": key, "full study": str(full), "here": str(here), "arm": arm}
+        {"setting": key, "full study": str(full), "here": str(here) or "none", "arm": arm}
         for arm, own in changes.items()
         for key, (full, here) in own.items()
     ]

@@ -61,7 +61,7 @@ def _plans(
 ) -> tuple[dict[str, Plan], dict[str, str], list[str]]:
     """Return the plan of each run, the run of each arm, and why the other arms cannot run."""
     recipes = [arm.resolve(overrides) for arm in arms]
-    plans, runs, left_out = {}, {}, dict[str, list[str]]()
+    plans, runs, left_out = dict[str, Plan](), {}, dict[str, list[str]]()
     for arm, recipe in zip(arms, recipes, strict=True):
         first = arms[recipes.index(recipe)].name.lower().replace("α", "alpha").replace("δ", "delta")
         name = re.sub(r"[^a-z0-9]+", "-", first.replace("'", ""))
@@ -199,6 +199,8 @@ def reproduce(
     sources = [folder / RECORD, *folder.glob("runs/*/scores/*.json")]
     if report and not is_current(page := folder / "report.html", sources):
         log.info("Writing the report")
+        for old in [*folder.glob("figures/*.pdf"), *folder.glob("tables/*.csv")]:
+            old.unlink()
         write_report(f"reproduce-{paper}", page, reproduction.title, {"out": str(folder)})
     return reproduction
 

@@ -92,10 +92,8 @@ class Reproduction:
     def title(self) -> str:
         """The paper and the data set, in words."""
         paper = {"cpsd": "CPSD", "fusion": "multi-feature fusion"}[self.record["paper"]]
-        return (
-            f"The {paper} study on {self.record['dataset']}"
-            + " (simulated)" * self.record["simulated"]
-        )
+        mark = " (simulated)" * self.record["simulated"]
+        return f"The {paper} study on {self.record['dataset']}{mark}"
 
     def __repr__(self) -> str:
         done = f"{len(self.outcomes)} of {len(self.record['arms'])} arms have results"
