@@ -5,12 +5,14 @@
 # %% auto #0
 __all__ = ['read_table', 'parse_number']
 
-# %% ../../nbs/1_data/00_tables.ipynb #e9fba19a
+# %% ../../nbs/1_data/00_tables.ipynb #07b3b5e1
 import csv
 import io
 import math
 import re
 from collections.abc import Collection, Iterator
+from contextlib import suppress
+from operator import eq
 from pathlib import Path
 
 from ..core.errors import InputError
@@ -18,10 +20,12 @@ from ..core.files import read_text
 
 # %% ../../nbs/1_data/00_tables.ipynb #bf9c110f
 def _cells(line: str, delimiter: str) -> list[str]:
-    try:
-        cells = next(csv.reader([line], delimiter=delimiter, strict=True, skipinitialspace=True))
-    except csv.Error:
-        cells = line.split(delimiter)
+    cells = line.split(delimiter)
+    if '"' in line:
+        with suppress(csv.Error):
+            cells = next(
+                csv.reader([line], delimiter=delimiter, strict=True, skipinitialspace=True)
+            )
     return [cell.strip() for cell in cells]
 
 
@@ -61,7 +65,8 @@ def read_table(path: Path, required: Collection[str]) -> dict[int, dict[str, str
         raise InputError(f"{path}: the column {repeated[0]!r} appears twice. Remove one.")
     table = {}
     for number, cells in _rows(text, delimiter):
-        if number <= start or [_column_name(cell) for cell in cells] == header:
+        is_header = len(cells) == len(header) and all(map(eq, map(_column_name, cells), header))
+        if number <= start or is_header:
             continue
         if any(cells[len(header) :]):
             raise InputError(

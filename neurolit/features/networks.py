@@ -128,17 +128,22 @@ def _run(
     reused = past if (origins >= 0).any() else None
     # The row of each node among the new rows, followed by those of the past.
     rows = np.where(origins < 0, np.searchsorted(nodes, range(len(origins))), len(nodes) + origins)
-    states = network.token_table[tree.tokens[nodes]] + network.position_table[tree.positions[nodes]]
+    indices = tree.tokens[nodes], tree.positions[nodes], rows, rows[ends]
+    # Each copy to a GPU waits for it, so the indices go once, and not in every layer.
+    tokens, positions, all_rows, end_rows = (
+        torch.as_tensor(each, device=network.device) for each in indices
+    )
+    states = network.token_table[tokens] + network.position_table[positions]
     attentions: dict[int | None, TreeAttention] = {}
     for index, block in enumerate(network.blocks[:layers]):
         normed = block.attention_norm(states).to(block.query.dtype)
         memory = block.memory(normed).float()
         if reused:
-            memory = torch.cat([memory, reused[1][index]])[rows]
+            memory = torch.cat([memory, reused[1][index]])[all_rows]
         if memories is not None:
             memories.append(memory)
         if index == layers - 1:
-            nodes, states, normed, attentions = ends, states[rows[ends]], normed[rows[ends]], {}
+            nodes, states, normed, attentions = ends, states[end_rows], normed[end_rows], {}
         if block.reach not in attentions:
             ancestors = tree.ancestors[nodes, : block.reach]
             attentions[block.reach] = TreeAttention(ancestors, network.device)

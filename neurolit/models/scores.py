@@ -5,16 +5,19 @@
 # %% auto #0
 __all__ = ['SCORES', 'clip_score', 'standardise', 'pearson_score', 'pearson_time_score', 'rank_candidates']
 
-# %% ../../nbs/4_models/05_scores.ipynb #945a2356
+# %% ../../nbs/4_models/05_scores.ipynb #dc95e1f0
 from collections.abc import Callable
 
+import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize
+from torch.nn.functional import normalize, pad
+
+from ..features.dense import inner_products
 
 # %% ../../nbs/4_models/05_scores.ipynb #f14e8a36
 def _dot(predictions: Tensor, candidates: Tensor) -> Tensor:
-    return predictions.flatten(1) @ candidates.flatten(1).T
+    return inner_products(predictions.flatten(1), candidates.flatten(1))
 
 
 def clip_score(predictions: Tensor, candidates: Tensor) -> Tensor:
@@ -46,14 +49,23 @@ SCORES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "pearson-time": pearson_time_score,
 }
 
+# %% ../../nbs/4_models/05_scores.ipynb #743d58df
+def _rank_all(scores: Tensor) -> Tensor:
+    order = torch.from_numpy(np.argsort(scores.detach().numpy(), axis=1))
+    ordered, places = scores.gather(1, order), torch.arange(scores.shape[1], dtype=scores.dtype)
+    is_step = ordered[:, 1:] != ordered[:, :-1]
+    first = pad(is_step * places[1:], (1, 0)).cummax(dim=1).values
+    above = pad(is_step.flip(1) * places[1:], (1, 0)).cummax(dim=1).values.flip(1)
+    return torch.empty_like(scores).scatter_(1, order, (len(places) - first + above + 1) / 2)
+
 # %% ../../nbs/4_models/05_scores.ipynb #0f681bf8
 def rank_candidates(
     scores: Tensor, pool_size: int = 0, generator: torch.Generator | None = None
 ) -> Tensor:
     """Rank each entry of (windows, candidates) in its row, from 1, among `pool_size` or all."""
-    drawn = torch.arange(scores.shape[1]).expand(scores.shape)
-    if 0 < pool_size < scores.shape[1]:
-        drawn = torch.rand(scores.shape, generator=generator).topk(pool_size, dim=1).indices
+    if not 0 < pool_size < scores.shape[1]:
+        return _rank_all(scores)
+    drawn = torch.rand(scores.shape, generator=generator).topk(pool_size, dim=1).indices
     rivals, spare = (
         scores.gather(1, drawn[:, :-1]).sort(dim=1).values,
         scores.gather(1, drawn[:, -1:]),
