@@ -20,8 +20,9 @@ from neurolit.data.splits import Part
 from neurolit.data.study import Study
 from neurolit.data.transcripts import Transcript
 from neurolit.data.windows import Layout, cut_windows
-from neurolit.workflow.bench_preprocess import meg_helmet, simulate_raw
+from neurolit.workflow.bench_preprocess import simulate_raw
 from neurolit.workflow.check import check
+from neurolit.workflow.simulated_listeners import meg_helmet
 
 NAMES = mne.channels.make_standard_montage("biosemi16").ch_names
 RECIPE = Recipe(preprocessing=Preprocessing(rate=100, delay=0, reference="recorded"))

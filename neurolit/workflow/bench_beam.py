@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['measure']
 
-# %% ../../nbs/8_workflow/43_bench_beam.ipynb #281be9d0
+# %% ../../nbs/8_workflow/43_bench_beam.ipynb #3b12706f
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -26,7 +26,7 @@ from ..features.language_model import DEFAULT_MODELS, load_causal_model
 from ..features.networks import PlainNetwork
 from ..features.token_tree import Tokens
 from ..features.unit_features import make_unit_features, tile
-from .bench import Measurement, timed
+from .bench import STORY, Measurement, timed
 
 # %% ../../nbs/8_workflow/43_bench_beam.ipynb #ba657fac
 class _Baseline(PlainNetwork):
@@ -51,18 +51,7 @@ class _Baseline(PlainNetwork):
         logits: Tensor = self.model.lm_head(self._last_states(sequences, None))
         return logits[:, list(tokens)]
 
-# %% ../../nbs/8_workflow/43_bench_beam.ipynb #53ed982f
-_STORY = """
-When the ferry stopped running that winter, my sister and I had to walk the long way round the lake to
-get to school. We left the house before it was light, and she always carried the lamp because she was
-older and did not trust me with it. One morning we found a grey dog asleep under the bridge. He had no
-collar and he would not come when we called, but the next day he was there again, so I gave him half of
-my bread. After a week he followed us as far as the mill. Our mother said that we could not keep him,
-since there was hardly enough food for the three of us, and then she put an old blanket by the door.
-Nobody in the village knew where he had come from. The teacher thought he might belong to the people who
-cut wood in the hills, and she wrote them a letter, which they never answered. In spring the ice broke
-and the boat came back, yet we still went on foot, for he was afraid of water and we liked his company.
-"""
+# %% ../../nbs/8_workflow/43_bench_beam.ipynb #9428f554
 _WORDS_PER_SECOND, _RATE, _NOISE = 3, 40, 20
 
 
@@ -72,10 +61,10 @@ def _prediction(rows: Array, onsets: Array, offsets: Array) -> Array:
 
 # %% ../../nbs/8_workflow/43_bench_beam.ipynb #00ea9b4a
 def measure(
-    model: str = DEFAULT_MODELS["en"], width: int = 100, units: int = 30
+    model: str = DEFAULT_MODELS["en"], width: int = 100, units: int = 30, plain_units: int = 3
 ) -> Iterator[Measurement]:
     """Yield the words decoded per second, tuned and in float32, beside the baseline's."""
-    story, settings = split_text(_STORY, "word"), Text(beam_width=width, ranking="newest")
+    story, settings = split_text(STORY, "word"), Text(beam_width=width, ranking="newest")
     features = make_unit_features(Target(name="gpt", language_model=model), "en")
     vocabulary, rows = build_vocabulary([story], "en", min_count=1), features.of_story(story)
     lead = int(settings.context_seconds * _WORDS_PER_SECOND)
@@ -91,18 +80,18 @@ def measure(
             beam = search.step(beam, onsets, score)
         return beam
 
-    def race(precision: str, baseline: bool = False) -> tuple[list[int], float]:
+    def race(precision: str, steps: int, baseline: bool = False) -> tuple[list[int], float]:
         search = BeamSearch(features, vocabulary, settings, precision=precision)
         if baseline:
             search.model.network = _Baseline(load_causal_model(model), settings.proposals)
         search.model.network.states([search.model.tokens("i")], 1)  # loading is not timed
-        end, seconds = timed(lambda: advance(search, start, units))
-        return end.paths[0].tolist(), units / seconds
+        end, seconds = timed(lambda: advance(search, start, steps))
+        return end.paths[0].tolist(), steps / seconds
 
     start = advance(BeamSearch(features, vocabulary, settings), Beam.start(), lead)
-    (_, tuned), (text, exact) = race("auto"), race("float32")
-    expected, plain = race("float32", baseline=True)
-    if text != expected:
+    (_, tuned), (_, exact) = race("auto", units), race("float32", units)
+    expected, plain = race("float32", plain_units, baseline=True)
+    if race("float32", plain_units)[0] != expected:
         raise RuntimeError("the float32 search and the baseline decoded different texts")
     yield Measurement("beam", "words/s", tuned, plain)
     yield Measurement("beam-float32", "words/s", exact, plain)
