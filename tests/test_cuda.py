@@ -28,3 +28,13 @@ def test_a_model_trained_on_cuda_scores_alike_on_the_cpu(
     model = neurolit.load_model(tmp_path / "models/pooled")
     on_cpu = real_metrics(model, windows.select("test", ["01"]), choose_compute("float32"))
     assert on_cpu["rank_accuracy"] == pytest.approx(on_cuda, abs=0.02)
+
+
+def test_a_decoder_moves_between_devices(small_study, tmp_path, monkeypatch):
+    neurolit.run(small_study, "default", "zero-shot", "01", tmp_path, reports=False)
+    neurolit.adapt(tmp_path / "models/without-01", small_study, tmp_path / "own")
+    options = {"candidates": small_study, "top": 1, "overrides": {"precision": "float32"}}
+    on_cuda = neurolit.decode(tmp_path / "own", small_study, **options).table.score
+    monkeypatch.setenv("NEUROLIT_DEVICE", "cpu")
+    on_cpu = neurolit.decode(tmp_path / "own", small_study, **options).table.score
+    assert on_cpu.tolist() == pytest.approx(on_cuda.tolist(), abs=0.02 * float(on_cuda.abs().max()))

@@ -2,6 +2,7 @@
 
 import shutil
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import mne
@@ -13,6 +14,7 @@ import torch
 import neurolit
 from neurolit.features.toy_model import write_toy_model
 from neurolit.workflow.cli import main
+from neurolit.workflow.planted_study import planted_study
 
 STUDY = Path(__file__).parent / "released/0.1.0/study"  # six electrodes; 02 and 01 hear 3 stories
 QUICK = {"window": 1, "max_epochs": 3, "noise_draws": 1, "precision": "float32"}
@@ -126,7 +128,7 @@ def test_other_caps(results, tmp_path):
     else:
         assert np.allclose(scores(renamed), scores(raw), atol=0.01 * scores(raw).std())
     with pytest.raises(
-        neurolit.InputError, match="has MEG magnetometers, and the model was .* EEG"
+        neurolit.InputError, match=r"has MEG magnetometers, and the model was .* EEG"
     ):
         scores(raw.set_channel_types(dict.fromkeys(raw.ch_names, "mag"), on_unit_change="ignore"))
 
@@ -165,7 +167,7 @@ def word_run(tmp_path_factory):
         "language_model": str(write_toy_model(tmp_path_factory.mktemp("toy"), spoken.word))
     }
     settings |= {"word_vectors": str(study / "vectors.txt"), "language_layer": 1, "tsss": False}
-    settings |= {"beam_width": 2, "bertscore_model": "", "times": "predicted"}
+    settings |= {"beam_width": 2, "bertscore_model": "", "times": "predicted", "spatial": "pesa"}
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("NEUROLIT_CACHE_DIR", str(home / "cache"))
         results = neurolit.run(
@@ -205,6 +207,16 @@ def test_given_times_are_read_only_when_asked_for(word_run, tmp_path):
     assert decode(model, rows.assign(words="absent.tsv"), tmp_path, None).kind == "text"
 
 
+def test_text_on_another_cap_needs_adapting(word_run):
+    decoder, trials = neurolit.load_decoder(word_run[1] / "without-01"), []
+    for hearing in neurolit.open_study(STUDY).hearings[:2]:
+        raw = mne.io.read_raw(hearing.trial.recording).rename_channels("other {}".format)
+        trials.append(replace(hearing.trial, recording=raw, split=""))
+    with pytest.raises(neurolit.InputError, match="until the model is adapted to this cap"):
+        decoder.decode(trials[0])
+    assert len(decoder.adapt(trials).decode(trials[0]).table) > 20
+
+
 def test_a_real_listener_is_added_within_a_minute(real_data, tmp_path):
     study = neurolit.open_study(real_data / "etard2019")
     trials = [each.trial for each in study.hearings if each.trial.subject in ("YH02", "YH03")]
@@ -215,3 +227,16 @@ def test_a_real_listener_is_added_within_a_minute(real_data, tmp_path):
     assert time.process_time() - start < 60
     after = adapted.gain.query("model == 'after' and condition == 'real'").set_index("metric").value
     assert adapted.gain.held_out[0] == "test" and after["p_rank_accuracy"] < 0.05
+
+
+def test_a_model_of_two_studies_tells_their_namesakes_apart(tmp_path):
+    studies = [planted_study(name, seconds=40, seed=seed) for seed, name in enumerate("ab")]
+    results = neurolit.run(studies, protocol="pooled", subjects="b/01", out=tmp_path, reports=False)
+    model, heard = tmp_path / "models/pooled", studies[1].hearings[-1].trial
+    decoded = neurolit.decode(model, studies[1], candidates=heard, subjects="01", top=0)
+    assert "01 is the model's listener b/01" in decoded.notes[0]
+    assert true_ranks(decoded.table.query("trial == 2"), "01") == results.ranks["rank"].tolist()
+
+    adapted = neurolit.adapt(model, studies[1], subject="01")
+    assert adapted.decode(studies[0], candidates=heard).notes[1].startswith("02 is a new listener")
+    assert adapted.gain.query("model == 'after' and metric == 'rank_accuracy'").value.iloc[0] > 0.8

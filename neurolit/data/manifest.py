@@ -57,6 +57,11 @@ class Trial:
         if problems := _faults(self):
             raise InputError(*problems)
 
+    @property
+    def is_described(self) -> bool:
+        """Whether the row itself gives the sound, the words or the features of its stimulus."""
+        return any(each is not None for each in (self.audio, self.words, self.features))
+
 
 COLUMNS = tuple(each.name for each in fields(Trial) if each.name not in ("place", "other"))
 
@@ -70,7 +75,6 @@ def _faults(trial: Trial) -> list[str]:
         "subject must be text, such as '01'.": isinstance(trial.subject, str) and trial.subject,
         "stimulus must be text.": isinstance(trial.stimulus, str),
         "recording is empty. Name the file.": trial.recording is not None,
-        unknown("split", trial.split, SPLITS): trial.split in ("", *SPLITS),
         f"delay {trial.delay:g} is over 15 s. Give it in seconds.": abs(trial.delay) <= 15,
         f"drift_ppm {trial.drift_ppm:g} is over 1%.": abs(trial.drift_ppm) <= 10_000,
         "scale must be finite, and not 0.": 0 < abs(trial.scale) < math.inf,
@@ -78,6 +82,8 @@ def _faults(trial: Trial) -> list[str]:
         "stimulus_stop must be after stimulus_start.": stop is None or stop > trial.stimulus_start,
         "features_rate must lie between 1 and 200000 Hz.": rate is None or 1 <= rate <= 200_000,
     }
+    if trial.split not in ("", *SPLITS):
+        rules[unknown("split", trial.split, SPLITS)] = False
     return [message for message, holds in rules.items() if not holds]
 
 # %% ../../nbs/1_data/01_manifest.ipynb #94e2d8f9

@@ -37,7 +37,9 @@ def read_audio(source: Any) -> Array:
     samples = np.asarray(samples, dtype=np.float32)
     if samples.ndim == 2 and samples.shape[1] > samples.shape[0] > 0:
         raise InputError(f"audio has the shape {samples.shape}. Put time first.")
-    mono = samples.mean(axis=1) if samples.ndim == 2 else samples
+    mono = samples
+    if samples.ndim == 2 and samples.size:  # a product is ten times faster than a mean over so few
+        mono = samples @ np.full(samples.shape[1], 1 / samples.shape[1], np.float32)
     if not (np.isfinite(mono).all() and mono.any()):
         raise InputError("audio is empty, silent or not finite. Name the sound that was played.")
     return np.asarray(soxr.resample(mono, rate, AUDIO_RATE)) if rate != AUDIO_RATE else mono
@@ -69,7 +71,8 @@ def read_features(source: Any) -> Array:
         loaded = (
             _load_variable(*_file_and_key(source)) if isinstance(source, str | Path) else source
         )
-        values = np.asarray(loaded, dtype=np.float64).squeeze()
+        with np.errstate(over="ignore"):  # what overflows is reported below
+            values = np.asarray(loaded, dtype=np.float32).squeeze()
     except InputError:
         raise
     except Exception as error:  # a damaged archive or MATLAB file fails in many ways
@@ -78,7 +81,7 @@ def read_features(source: Any) -> Array:
         raise InputError(f"features have the shape {values.shape}. Give (time, features).")
     if not np.isfinite(values).all():
         raise InputError("features hold NaN or infinite values. Replace them.")
-    return values.reshape(len(values), -1).astype(np.float32)
+    return values.reshape(len(values), -1)
 
 # %% ../../nbs/1_data/08_stimuli.ipynb #e2a88f91
 PROFILE_RATE = 50

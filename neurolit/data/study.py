@@ -159,11 +159,9 @@ def read_stimuli(trials: Sequence[Trial], problems: Problems) -> dict[str, Stimu
         described.setdefault((trial.stimulus, *map(_identity, sources)), trial)
     named: dict[str, Stimulus] = {}
     by_content: dict[str, Stimulus] = {}
-    filled = {
-        t.stimulus for t in trials if any(getattr(t, c) is not None for c in _DESCRIPTIONS[:3])
-    }
+    filled = {trial.stimulus for trial in trials if trial.is_described}
     for trial in progress(described.values(), "Reading stimuli"):
-        if trial.stimulus in filled and all(getattr(trial, c) is None for c in _DESCRIPTIONS[:3]):
+        if trial.stimulus in filled and not trial.is_described:
             continue
         with problems.at(trial.place):
             if not trial.stimulus:

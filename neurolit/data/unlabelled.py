@@ -71,9 +71,8 @@ class Candidates(Study):
 
     def __init__(self, manifest: Manifest) -> None:
         self.facts, self.notes, self.hearings = manifest.facts, [], []
-        trials = sorted(
-            (t for t in placed(manifest.trials) if t.stimulus), key=lambda t: t.stimulus
-        )
+        rows = [trial for trial in placed(manifest.trials) if trial.stimulus or trial.is_described]
+        trials = sorted(rows, key=lambda trial: trial.stimulus)
         named = read_stimuli(trials, problems := Problems())
         problems.raise_any()
         if not named:

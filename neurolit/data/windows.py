@@ -143,13 +143,14 @@ class Windows:
     def with_signals(self, make: Callable[[Passage, Array], Array]) -> Self:
         """Replace each passage's signal, shape (time, sensors), by `make(passage, signal)`."""
         passages, table = list(self.passages), self.table.copy()
-        for index in table.passage.unique():
-            old, rows = passages[index], table.passage == index
-            start, last = old.samples([old.frames[0], old.frames[-1]])
-            stop = max(last + 1, table["sample"][rows].max() + self.length)
-            signal = replace(old.signal, values=make(old, old.signal.values[start:stop]))
-            passages[index] = replace(old, signal=signal, origin=old.origin - start)
-            table.loc[rows, "sample"] -= start
+        starts = np.zeros(len(passages), int)
+        for index, latest in table.groupby("passage", sort=False)["sample"].max().items():
+            old = passages[index]
+            starts[index], last = old.samples([old.frames[0], old.frames[-1]])
+            values = old.signal.values[starts[index] : max(last + 1, latest + self.length)]
+            signal = replace(old.signal, values=make(old, values))
+            passages[index] = replace(old, signal=signal, origin=old.origin - starts[index])
+        table["sample"] -= starts[table.passage]
         return replace(self, passages=passages, table=table)
 
 # %% ../../nbs/1_data/26_windows.ipynb #d2f7146f

@@ -34,9 +34,9 @@ class Person(Section):
 
 
 def marks(recording: Recording) -> tuple[str, str]:
-    """Return the digests of a recording's samples and of its file's name, if it has one."""
+    """Return the digests of a recording's samples and of its file's and folder's name, if it has a file."""
     is_file = isinstance(recording.source, Path)
-    name = digest(recording.source.name) if is_file else ""
+    name = digest(recording.source.absolute().parts[-2:]) if is_file else ""
     return recording.header.fingerprint or recording.content, name
 
 

@@ -80,8 +80,7 @@ def _known_only(hearing: Hearing, cap: Sensors, blueprint: Blueprint, origin: Or
             f"{hearing.trial.place}: {matched} of the {len(cap.names)} sensors of {hearing.recording} "
             f"are the model's by name and place, and it needs {np.ceil(needed):.0f}. Its encoder "
             f"{blueprint.recipe.encoder.name!r} knows only {', '.join(blueprint.sensors[:5])}, ... "
-            "Rename the channels if they are the same, or use a model that goes by position, such "
-            "as one of the recipe 'default'."
+            "Rename the channels if they are the same; only an encoder that goes by position takes others."
         )
     return replace(hearing, trial=replace(hearing.trial, bads=(*hearing.trial.bads, *strangers)))
 

@@ -66,22 +66,18 @@ def _listener(manifest: Manifest, subject: str | None, origin: Origin) -> str:
 
 def _rows_of(manifest: Manifest, subject: str) -> Manifest:
     trials, columns = placed(manifest.trials), ("audio", "words", "features", "features_rate")
-    described = {
-        t.stimulus: {name: getattr(t, name) for name in columns}
-        for t in reversed(trials)
-        if any(getattr(t, name) is not None for name in columns[:3])
-    }
-    own = [t for t in trials if t.subject == subject and t.stimulus]
+    describing = {trial.stimulus: trial for trial in reversed(trials) if trial.is_described}
+    rows = [trial for trial in trials if trial.subject == subject]
+    own = [trial for trial in rows if trial.stimulus or trial.is_described]
+    notes = [
+        f"{trial.place} names no stimulus, and is left out." for trial in rows if trial not in own
+    ]
     trains = {"", "validation"} if all(t.split in ("validation", "test") for t in own) else {""}
     for at, trial in enumerate(own):
-        is_bare = all(
-            getattr(trial, name) is None for name in columns[:3]
-        )  # another row describes it
+        source = trial if trial.is_described else describing.get(trial.stimulus, trial)
         split = "train" if trial.split in trains else trial.split
-        own[at] = replace(
-            trial, split=split, **described.get(trial.stimulus, {}) if is_bare else {}
-        )
-    return replace(manifest, trials=tuple(own))
+        own[at] = replace(trial, split=split, **{name: getattr(source, name) for name in columns})
+    return Manifest(manifest.facts, tuple(own), (*manifest.notes, *notes))
 
 # %% ../../nbs/8_workflow/19_adapt.ipynb #0b4bf947
 def _prepare(decoder: Decoder, study: Study) -> Prepared:

@@ -118,11 +118,9 @@ def check(
     if method and (
         overrides or isinstance(recipe, Recipe) or str(recipe or "default") not in builtin_recipes()
     ):
-        from neurolit.models.model import (
-            encoder_builder,  # slow to import, and built-in recipes are right
-        )
+        from neurolit.models.model import check_encoder  # slow, and built-in recipes are right
 
-        _attempt(lambda: encoder_builder(method.encoder.name), problems)
+        _attempt(lambda: check_encoder(method), problems)
     problems.raise_any()
     assert planned  # it is missing only after a problem
     summary = summarise(planned.study, planned.recipe, planned.parts)

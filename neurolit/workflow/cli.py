@@ -5,13 +5,14 @@
 # %% auto #0
 __all__ = ['main']
 
-# %% ../../nbs/8_workflow/50_cli.ipynb #7168cf72
+# %% ../../nbs/8_workflow/50_cli.ipynb #6410e8fe
 import json
 import logging
 import os
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Sequence
+from io import TextIOWrapper
 from typing import Any
 
 from ..core.errors import InputError
@@ -237,8 +238,14 @@ def _add_decode(command: ArgumentParser) -> None:
     )
 
 
+_BENCHMARKS = (  # spelled out, since importing them would slow --help
+    "startup, readers, preprocess, features, encoders, train, time-to-accuracy, retrieval, beam, "
+    "text-metrics, reports or scale"
+)
+
+
 def _add_bench(command: ArgumentParser) -> None:
-    command.add_argument("name", help="train, preprocess, beam or time-to-accuracy")
+    command.add_argument("name", help=_BENCHMARKS)
     _add_study(command, "?", "the study, for time-to-accuracy")
     command.add_argument("--json", action="store_true", help="one JSON line for each measurement")
 
@@ -311,6 +318,8 @@ def _parser() -> ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command line, and return its exit status."""
     arguments = _parser().parse_args(argv)
+    if isinstance(sys.stdout, TextIOWrapper):  # decoded text may not fit the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     log, handler = logging.getLogger("neurolit"), logging.StreamHandler()
     log.setLevel(logging.INFO)
     log.addHandler(handler)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['decode']
 
-# %% ../../nbs/8_workflow/18_decode.ipynb #d70c4d0f
+# %% ../../nbs/8_workflow/18_decode.ipynb #31527ef6
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -30,8 +30,8 @@ from ..features.unit_features import WORD_TARGETS
 from neurolit.workflow.decoded import (
     Decoded,
     describe_candidates,
-    give_times,
     matches_table,
+    settle_times,
     text_search,
     text_table,
 )
@@ -69,13 +69,10 @@ def _decode(
     compute = choose_compute(recipe.training.precision)
     study, found = open_trials(manifest, Unlabelled, origin, identity)
     suit_sensors(study, decoder.model, origin)  # it raises before a large model is loaded
-    speech, search = (
-        (describe_candidates(decoder, candidates), None)
-        if candidates
-        else (None, text_search(decoder))
-    )
-    if search and recipe.text.times == "given":
-        give_times(study)
+    speech = describe_candidates(decoder, candidates, study.notes) if candidates else None
+    search = None if candidates else text_search(decoder)
+    if search:
+        settle_times(decoder, study, found)
     windows, tables = windows_for(decoder.model, origin, study, study.parts), []
     notes = _notes(study, windows, found)
     for subject in windows.listeners:
@@ -104,7 +101,7 @@ def _candidates(
     if (target := decoder.model.blueprint.recipe.target.name) in WORD_TARGETS:
         return None
     own = as_manifest(manifest, root, "all")
-    if not any(trial.stimulus for trial in own.trials):
+    if not any(trial.is_described for trial in own.trials):
         raise InputError(
             f"a model with the target {target!r} decodes no text: it picks among candidates. Name "
             "the speech that may have been heard with --candidates MANIFEST."
