@@ -18,7 +18,7 @@ from .blinks import band_pass, remove_blinks
 from .formats import reading
 from .manifest import Facts
 from .recordings import Header, Recording, named_channels, pick_sensors
-from .scaling import robust_scale, whiten
+from .scaling import equalise, robust_scale, whiten
 from .sensors import Sensors, canonical_name
 from .signals import Signal, read_signal, within
 from .study import Hearing
@@ -105,6 +105,8 @@ def _clean(
     values = band_pass(values, rate, 0, settings.lowpass)
     values = robust_scale(values, usable, None if settings.scale else sensors.kinds)
     values = values.clip(-settings.clamp, settings.clamp)
+    if settings.equalise:
+        return equalise(values, usable, rate)
     return whiten(values, usable) if settings.whiten else values
 
 # %% ../../nbs/1_data/25_preprocessing.ipynb #6c849d7c

@@ -24,6 +24,8 @@ class Shape:
     listeners: int
     frames: int
     rate: float
+    solved: int = 0  # how many of the features come from a formula
+    minutes: float = 0  # of training data, summed over listeners
 
 # %% ../../nbs/4_models/00_layers.ipynb #f324dab4
 class Listeners(NamedTuple):

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['EncoderBuilder', 'ENCODERS', 'encoder_builder', 'check_encoder', 'Blueprint', 'Model']
 
-# %% ../../nbs/4_models/30_model.ipynb #5127d0bd
+# %% ../../nbs/4_models/30_model.ipynb #c84e0aea
 from collections.abc import Callable
 from copy import deepcopy
 from typing import Self
@@ -16,6 +16,7 @@ from torch import Tensor, nn
 from ..core.errors import InputError, unknown
 from ..core.recipes import Recipe
 from ..core.sections import Encoder, Section
+from ..features.unit_features import WORD_TARGETS
 from .atm_s import atm_s
 from .awavenet import awavenet
 from .biot import biot
@@ -23,11 +24,14 @@ from .brainmagic import brainmagic
 from .compact import compact
 from .convconcatnet import convconcatnet
 from .front_end import Stack, SubjectLayers
+from .hybrid import SOLVED_FEATURES, hybrid, network_width
 from .itransformer import itransformer
 from .layers import Listeners, Shape
+from .matched_filter import MatchedFilter
 from .registry import REGISTERED
 from .ridge import Ridge
 from .scores import SCORES
+from .solved_head import SolvedHead
 from .target_head import TargetHead
 from .vlaai import vlaai
 
@@ -39,8 +43,10 @@ ENCODERS: dict[str, EncoderBuilder] = {
     "awavenet": awavenet,
     "biot": biot,
     "brainmagic": brainmagic,
+    "cca": Ridge,
     "compact": compact,
     "convconcatnet": convconcatnet,
+    "hybrid": hybrid,
     "itransformer": itransformer,
     "ridge": Ridge,
     "vlaai": vlaai,
@@ -78,6 +84,17 @@ class Blueprint(Section):
     listeners: list[str]
     target_width: int
     static_width: int = 0
+    minutes: float = 0  # of training data
+
+# %% ../../nbs/4_models/30_model.ipynb #cc472be9
+def _target_head(blueprint: Blueprint) -> TargetHead:
+    recipe, widths = blueprint.recipe, (blueprint.target_width, blueprint.static_width)
+    if recipe.encoder.name == "cca":
+        return SolvedHead(recipe, *widths, recipe.target.projection or 6, is_learned=False)
+    if recipe.encoder.name == "hybrid" and recipe.target.name not in WORD_TARGETS:
+        has_network = network_width(recipe.encoder, blueprint.minutes) > 0
+        return SolvedHead(recipe, *widths, SOLVED_FEATURES, has_network)
+    return TargetHead(recipe.target, *widths, recipe.preprocessing.rate)
 
 
 class Model(nn.Module):
@@ -87,13 +104,17 @@ class Model(nn.Module):
         super().__init__()
         self.blueprint, recipe = blueprint, blueprint.recipe
         rate = recipe.preprocessing.rate
-        self.target = TargetHead(
-            recipe.target, blueprint.target_width, blueprint.static_width, rate
-        )
+        self.target = _target_head(blueprint)
         self.score = SCORES[recipe.training.score]
         frames = round(recipe.segments.window * rate)
         self.shape = Shape(
-            len(blueprint.sensors), self.target.features, len(blueprint.listeners), frames, rate
+            len(blueprint.sensors),
+            self.target.features,
+            len(blueprint.listeners),
+            frames,
+            rate,
+            self.target.solved,
+            blueprint.minutes,
         )
         self.encoder = encoder_builder(recipe.encoder.name)(self.shape, recipe.encoder)
 
@@ -125,6 +146,6 @@ class Model(nn.Module):
         model = deepcopy(self)
         model.blueprint = self.blueprint.model_copy(update={"listeners": [subject]})
         for module in model.modules():
-            if isinstance(module, SubjectLayers):
+            if isinstance(module, SubjectLayers | MatchedFilter):
                 module.start_new_listener(self.blueprint.recipe.transfer.start)
         return model

@@ -42,6 +42,7 @@ class TargetHead(nn.Module):
 
     mean: Tensor
     scale: Tensor
+    solved = 0  # how many of the features come from a formula
 
     def __init__(self, settings: Target, inputs: int, static: int, rate: float) -> None:
         super().__init__()
@@ -83,10 +84,14 @@ class TargetHead(nn.Module):
         self.mean.copy_(torch.tensor(mean))
         self.scale.copy_(torch.tensor(variance**-0.5))
 
-    def forward(self, target: Tensor) -> Tensor:
-        """Standardise and transform. Silent frames of a word target stay zero."""
+    def standardise(self, target: Tensor) -> Tensor:
+        """Centre and scale. Silent frames of a word target stay zero."""
         standard = (target - self.mean).mul_(self.scale)
         if self.has_silence:
             standard *= target.any(dim=-1, keepdim=True)
-        output: Tensor = self.layers(standard)
+        return standard
+
+    def forward(self, target: Tensor) -> Tensor:
+        """Standardise and transform."""
+        output: Tensor = self.layers(self.standardise(target))
         return output

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['training_sets', 'train_job']
 
-# %% ../../nbs/5_training/05_jobs.ipynb #f9c0ec08
+# %% ../../nbs/5_training/05_jobs.ipynb #27930607
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -13,7 +13,9 @@ from pathlib import Path
 from ..core.device import Compute
 from ..core.errors import InputError
 from ..data.windows import Windows
+from ..models.hybrid import Hybrid
 from ..models.model import Model
+from .hybrid_fit import fit_hybrid
 from .loop import Epoch, fit
 from .preparation import shortest_shift
 from .protocols import Job
@@ -54,4 +56,5 @@ def train_job(
     """
     training, validation = training_sets(windows, job.listeners)
     model = parent.for_listener(job.listeners[0]) if parent else new_model(training, static_width)
-    return model, fit(model, training, validation, compute, parent is not None, checkpoint)
+    method = fit_hybrid if isinstance(model.encoder, Hybrid) else fit
+    return model, method(model, training, validation, compute, parent is not None, checkpoint)

@@ -29,6 +29,7 @@ def new_model(windows: Windows, static_width: int = 0) -> Model:
         listeners=windows.listeners,
         target_width=windows.targets[0].shape[1],
         static_width=static_width,
+        minutes=round(len(windows) * windows.recipe.segments.hop / 60, 1),
     )
     torch.manual_seed(windows.recipe.seed)
     model = Model(blueprint)
