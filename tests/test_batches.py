@@ -84,7 +84,8 @@ def test_slurm_gives_the_same_results(unbroken, tmp_path, monkeypatch):
     monkeypatch.setenv("NEUROLIT_CLUSTER", "slurm")
     assert run_batch(batch(tmp_path)) == []
     assert products(tmp_path) == unbroken
-    assert len(list(tmp_path.glob("*/slurm/*/*.sh"))) == 9 and not list(tmp_path.rglob("*.pkl"))
+    assert len(list(tmp_path.glob("*/slurm/*/*_submission.sh"))) == 9
+    assert not list(tmp_path.rglob("*.pkl"))
 
 
 def test_the_batch_script_has_the_options_and_a_refusal_is_clear(tmp_path, monkeypatch):

@@ -95,7 +95,7 @@ def plot_accuracy(outcomes: Sequence[Outcome]) -> Figure:
     legend_below(figure)
     return figure
 
-
+# %% ../../nbs/7_evaluation/20_plots.ipynb #2ad17ac3
 def plot_nulls(groups: dict[str, list[Outcome]]) -> Figure:
     """Show each group's rank accuracy against the same score under every shift."""
     figure, axes = panels(len(groups), min(10, 4.5 * len(groups)), 2.4, sharex=True)

@@ -81,7 +81,7 @@ def _tests_of(
     adapted = Test("transfer", subject, Job(f"transfer-{label}", (subject,), source))
     return [Test("zero-shot", subject, source), *([adapted] if protocol == "transfer" else [])]
 
-
+# %% ../../nbs/5_training/04_protocols.ipynb #50c5ff90
 def list_tests(
     protocol: str,
     subjects: Sequence[str],

@@ -28,13 +28,29 @@ def _raise_any(failures: Sequence[Failure]) -> None:
     if failures:
         raise InputError(*map(str, failures))
 
-# %% ../../nbs/8_workflow/28_run.ipynb #5cae776a
-def _source(manifest: Manifests, root: str | Path | None, recipe: Recipe) -> dict[str, Any]:
+# %% ../../nbs/8_workflow/28_run.ipynb #5a3b494f
+def _source(experiment: Experiment) -> dict[str, Any]:
+    manifest, recipe, root = experiment.manifest, experiment.recipe, experiment.root
     several = [manifest] if isinstance(manifest, str | Path | Study) else manifest
     if recipe.encoder.name in REGISTERED or any(isinstance(each, Study) for each in several):
         return {}
     names = [str(each) for each in several]
     return {"manifest": names if len(names) > 1 else names[0], "root": str(root or "")}
+
+# %% ../../nbs/8_workflow/28_run.ipynb #ca182b8d
+def _run(experiment: Experiment, reports: bool, overwrite: bool) -> Results:
+    ((output, tests),) = (opened := open_experiments([experiment], overwrite)).items()
+    failures = complete(opened)
+    if not (tested := sorted({test.subject for test in tests if output.has(test)})):
+        _raise_any(failures)
+    results = output.finish()
+    if reports:
+        from neurolit.workflow.reports import write_reports
+
+        source = {} if failures else _source(experiment)  # or each report would try them again
+        write_reports(results, tested, experiment.protocol, source)
+    _raise_any(failures)
+    return results
 
 # %% ../../nbs/8_workflow/28_run.ipynb #202e2a08
 def run(
@@ -77,17 +93,5 @@ def run(
     -------
     Everything in the output folder, including what earlier runs of this experiment put there.
     """
-    settings = load_recipe(recipe, overrides)
-    experiment = Experiment(manifest, settings, protocol, out, subjects, root)
-    ((output, tests),) = (opened := open_experiments([experiment], overwrite)).items()
-    failures = complete(opened)
-    if not (tested := sorted({test.subject for test in tests if output.has(test)})):
-        _raise_any(failures)
-    results = output.finish()
-    if reports:
-        from neurolit.workflow.reports import write_reports
-
-        source = {} if failures else _source(manifest, root, settings)  # it would try them again
-        write_reports(results, tested, protocol, source)
-    _raise_any(failures)
-    return results
+    experiment = Experiment(manifest, load_recipe(recipe, overrides), protocol, out, subjects, root)
+    return _run(experiment, reports, overwrite)
