@@ -95,21 +95,7 @@ def _passage(hearing: Hearing, index: int, part: Part, signal: Cleaned, recipe: 
 # %% ../../nbs/1_data/26_windows.ipynb #9ae2e829
 @dataclass(frozen=True, eq=False)
 class Windows:
-    """Brain windows, paired with the segments of speech that they answer.
-
-    Attributes
-    ----------
-    table
-        A row for each window: `subject`, `split`, `passage`, its first `sample`, and `segment`.
-    segments
-        What `list_segments` gives. `table.segment` points at its rows.
-    targets
-        For each part, its target at the recipe's rate, with shape (frames, features).
-    sensors
-        The names of all sensors in the study: the sensor axis of every batch.
-    dropped
-        How many windows touched a bad span, by listener.
-    """
+    """Brain windows, paired with the segments of speech that they answer."""
 
     table: pd.DataFrame
     segments: pd.DataFrame

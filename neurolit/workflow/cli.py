@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['main']
 
-# %% ../../nbs/8_workflow/50_cli.ipynb #6410e8fe
+# %% ../../nbs/8_workflow/50_cli.ipynb #5f680e7e
 import json
 import logging
 import os
@@ -16,6 +16,16 @@ from io import TextIOWrapper
 from typing import Any
 
 from ..core.errors import InputError
+from neurolit.workflow.arguments import (
+    add_bench,
+    add_check,
+    add_decode,
+    add_fetch,
+    add_model,
+    add_reproduce,
+    add_run,
+    add_simulate,
+)
 
 # %% ../../nbs/8_workflow/50_cli.ipynb #fb76a268
 def _overrides(arguments: Namespace) -> dict[str, Any]:
@@ -159,127 +169,6 @@ def _bench(arguments: Namespace) -> None:
         text = "{name}: {ours} {unit} against {baseline} ({ratio}x)".format(**line)
         print(json.dumps(line) if arguments.json else text, flush=True)
 
-# %% ../../nbs/8_workflow/50_cli.ipynb #afbaa2d5
-_MANIFEST = "a manifest, a table of trials, or a data set's name"
-
-
-def _add_study(command: ArgumentParser, count: str | None = None, about: str = _MANIFEST) -> None:
-    command.add_argument("manifest", metavar="MANIFEST", nargs=count, help=about)
-    command.add_argument("--root", metavar="DIR", help="the folder from which its paths start")
-    command.add_argument(
-        "--set", action="append", default=[], metavar="KEY=VALUE", help="change a setting"
-    )
-
-
-def _add_recipe(command: ArgumentParser) -> None:
-    command.add_argument(
-        "--recipe", metavar="NAME|FILE", help="default, cpsd, fusion, ... or a TOML file"
-    )
-
-
-def _add_output(command: ArgumentParser, subject: str, out: str, required: bool = False) -> None:
-    command.add_argument("--subject", action="append", default=[], metavar="ID", help=subject)
-    command.add_argument("--out", metavar="DIR", required=required, help=out)
-    command.add_argument(
-        "--overwrite", action="store_true", help="replace what it wrote there before"
-    )
-
-# %% ../../nbs/8_workflow/50_cli.ipynb #3b3bdd9c
-def _add_check(command: ArgumentParser) -> None:
-    _add_study(command)
-    _add_recipe(command)
-    command.add_argument(
-        "--align", action="store_true", help="test each trial's timing by the brain's response"
-    )
-    command.add_argument(
-        "--plot", metavar="FILE", help="where --align draws; by default, in the reports folder"
-    )
-
-
-def _add_run(command: ArgumentParser) -> None:
-    _add_study(command, "+", f"{_MANIFEST}; several train one model together")
-    _add_recipe(command)
-    command.add_argument(
-        "--protocol", default="transfer", help="within, pooled, zero-shot or transfer (the default)"
-    )
-    _add_output(command, "test only these", "by default reports/DATASET/RECIPE")
-    command.add_argument("--no-reports", action="store_true", help="write only tables and models")
-    command.add_argument("--dry-run", action="store_true", help="only list the jobs and their cost")
-
-
-def _add_reproduce(command: ArgumentParser) -> None:
-    command.add_argument("paper", choices=["cpsd", "fusion"])
-    _add_study(command)
-    _add_output(command, "test only these", "by default reports/DATASET/reproduce-PAPER")
-    command.add_argument("--dry-run", action="store_true", help="only list the jobs and their cost")
-
-# %% ../../nbs/8_workflow/50_cli.ipynb #33f83e43
-def _add_model(command: ArgumentParser, subject: str, out: str) -> None:
-    command.add_argument("model", metavar="MODEL", help="models/NAME of a run, or what adapt wrote")
-    _add_study(command)
-    _add_output(command, subject, out, required=True)
-    command.add_argument(
-        "--identity",
-        choices=["auto", "id", "new"],
-        default="auto",
-        help="who is a listener whom the model knows: by the evidence, by id alone, or nobody",
-    )
-
-
-def _add_decode(command: ArgumentParser) -> None:
-    _add_model(command, "decode only these", "receives matches.csv or text.csv")
-    command.add_argument(
-        "--candidates",
-        metavar="MANIFEST",
-        help="the speech to match; without it, a word model writes text",
-    )
-    command.add_argument(
-        "--top", type=int, default=10, metavar="N", help="matches for each window (10); 0 for all"
-    )
-
-
-_BENCHMARKS = (  # spelled out, since importing them would slow --help
-    "startup, readers, preprocess, features, encoders, train, time-to-accuracy, retrieval, beam, "
-    "text-metrics, reports or scale"
-)
-
-
-def _add_bench(command: ArgumentParser) -> None:
-    command.add_argument("name", help=_BENCHMARKS)
-    _add_study(command, "?", "the study, for time-to-accuracy")
-    command.add_argument("--json", action="store_true", help="one JSON line for each measurement")
-
-
-def _add_fetch(command: ArgumentParser) -> None:
-    command.add_argument("name", metavar="NAME", help="etard2019, smn4lang, broderick2018, ...")
-    command.add_argument("--root", metavar="DIR", help="by default data/NAME")
-    command.add_argument("--subject", action="append", metavar="ID", help="only these listeners")
-    command.add_argument("--dry-run", action="store_true", help="only state the licence and size")
-
-# %% ../../nbs/8_workflow/50_cli.ipynb #565e3872
-def _add_simulate(command: ArgumentParser) -> None:
-    command.add_argument("folder", metavar="DIR", help="a new folder")
-    command.add_argument("--listeners", type=int, help="how many (4)")
-    command.add_argument("--stories", type=int, help="how many to make up (5)")
-    command.add_argument("--minutes", type=float, help="the length of each (1)")
-    command.add_argument(
-        "--sensors", choices=["eeg", "meg"], help="BioSemi 64 (the default) or Neuromag 306"
-    )
-    command.add_argument(
-        "--snr", type=float, help="response over background (0.1); 0 gives pure noise"
-    )
-    command.add_argument(
-        "--speech", metavar="DIR", help="real sounds or word times, in place of made-up ones"
-    )
-    command.add_argument("--language", help="the language of that speech (en)")
-    command.add_argument(
-        "--language-model", metavar="NAME", help="gives the listeners a sense of meaning"
-    )
-    command.add_argument(
-        "--nonlinear", action="store_true", help="the response is not linear in the sound"
-    )
-    command.add_argument("--seed", type=int)
-
 # %% ../../nbs/8_workflow/50_cli.ipynb #288c1e95
 def _parser() -> ArgumentParser:
     parser = ArgumentParser("neurolit", description="Decode heard speech from MEG and EEG.")
@@ -299,19 +188,19 @@ def _parser() -> ArgumentParser:
         help="text downloads two models (1 GB)",
     )
     demo.add_argument("--out", metavar="DIR", help="by default reports/demo")
-    _add_simulate(command(_simulate, "write a simulated study as real files with a manifest"))
-    _add_fetch(command(_fetch, "download a public data set"))
-    _add_check(command(_check, "validate and summarise a study"))
-    _add_run(command(_run, "train, test and report"))
+    add_simulate(command(_simulate, "write a simulated study as real files with a manifest"))
+    add_fetch(command(_fetch, "download a public data set"))
+    add_check(command(_check, "validate and summarise a study"))
+    add_run(command(_run, "train, test and report"))
     adapt = command(_adapt, "specialise a saved model to a new listener")
-    _add_model(adapt, "the listener, where the manifest has several", "becomes the new model")
-    _add_decode(command(_decode, "decode recordings with a saved model; no labels needed"))
-    _add_reproduce(command(_reproduce, "run a paper's whole study, and write one report"))
+    add_model(adapt, "the listener, where the manifest has several", "becomes the new model")
+    add_decode(command(_decode, "decode recordings with a saved model; no labels needed"))
+    add_reproduce(command(_reproduce, "run a paper's whole study, and write one report"))
     template = command(_template, "print the path of a report template, for papermill")
     template.add_argument(
         "name", choices=["listener", "group", "reproduce-cpsd", "reproduce-fusion"]
     )
-    _add_bench(command(_bench, "time neurolit against the plain way"))
+    add_bench(command(_bench, "time neurolit against the plain way"))
     return parser
 
 # %% ../../nbs/8_workflow/50_cli.ipynb #3b86bb03

@@ -36,7 +36,10 @@ from ..models.model import Model
 if TYPE_CHECKING:
     from neurolit.workflow.decoded import Decoded
 
-# %% ../../nbs/8_workflow/15_decoder.ipynb #abaa81a9
+# %% ../../nbs/8_workflow/15_decoder.ipynb #bc5fe384
+DECODER_FILES = (*WORD_FILES, "gain.csv", "model.safetensors", "config.json")
+
+
 @dataclass(frozen=True)
 class Destination:
     """A folder that is to receive some of `names`."""
@@ -77,7 +80,7 @@ class Destination:
                 if (draft / name).exists():
                     (draft / name).rename(self.folder / name)
 
-
+# %% ../../nbs/8_workflow/15_decoder.ipynb #6a9e548e
 def _is_record(path: Path) -> bool:
     try:
         return bool(read_versioned(path, MODEL_FORMAT))
@@ -115,10 +118,7 @@ def _gain_summary(gain: pd.DataFrame) -> pd.DataFrame:
     title = f"{gain.held_out.iloc[0]}, pool {gain.pool.iloc[0]:.0f}"
     return shown.rename_axis(index=None, columns=title)
 
-# %% ../../nbs/8_workflow/15_decoder.ipynb #bc5fe384
-DECODER_FILES = (*WORD_FILES, "gain.csv", "model.safetensors", "config.json")
-
-
+# %% ../../nbs/8_workflow/15_decoder.ipynb #88c525d3
 @dataclass(frozen=True, eq=False, repr=False)
 class Decoder:
     """A trained `model`, with its `origin` and, for a word target, its `words`."""

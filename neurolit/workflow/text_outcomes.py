@@ -68,7 +68,7 @@ class Evidence:
     model: Model | None = None
     predicted: Array | None = None
 
-
+# %% ../../nbs/8_workflow/12_text_outcomes.ipynb #b89c2149
 class TextDecoder:
     """Decodes evidence to text, and scores it against what was heard."""
 
