@@ -50,7 +50,7 @@ class Hybrid(nn.Module):
 
     def forward(self, x: Tensor, listeners: Listeners) -> Tensor:
         """Map (batch, sensors, time) to (batch, features, time)."""
-        features = self.linear(x, listeners).mT
+        features: Tensor = self.linear(x, listeners).mT
         if self.network:
             features = torch.cat([features, self.network(x, listeners)], dim=1)
         return self.log_gain.exp() * features

@@ -30,7 +30,7 @@ def sensor_kernel(listeners: Listeners, anchors: Tensor) -> Tensor:
 # %% ../../nbs/4_models/25_scalp.ipynb #fff23c83
 def choose_anchors(places: Tensor) -> Tensor:
     """Choose at most `ANCHORS` of `places`, shape (sensors, 2)."""
-    places, chosen = places.unique(dim=0), []
+    places, chosen = places.unique(dim=0), list[Tensor]()
     gaps = torch.full_like(places[:, 0], torch.inf)
     while len(chosen) < ANCHORS and gaps.max() > 0.04:
         chosen.append(places[gaps.argmax()])

@@ -46,8 +46,12 @@ def fit_hybrid(
     compute: Compute,
     is_trained: bool = False,
     checkpoint: Path | None = None,
+    refit: bool = True,
 ) -> list[Epoch]:
-    """Train a model with a `Hybrid` encoder in place, as `fit` does any other."""
+    """Train a model with a `Hybrid` encoder in place, as `fit` does any other.
+
+    Without `refit`, the last step is left out, and the validation windows stay held out.
+    """
     if training.recipe.training.method != "plain":
         raise InputError("the hybrid encoder has its own way to train. Use --set method=plain.")
     began, encoder = time.perf_counter(), model.to(compute.device).encoder
@@ -66,6 +70,7 @@ def fit_hybrid(
             )
             for each in epochs
         ]
-    both = pd.concat([training.table, validation.table])
-    _solve(model, replace(training, table=both), start, compute)
+    if refit:
+        both = pd.concat([training.table, validation.table])
+        _solve(model, replace(training, table=both), start, compute)
     return history

@@ -5,9 +5,10 @@
 # %% auto #0
 __all__ = ['training_sets', 'train_job']
 
-# %% ../../nbs/5_training/05_jobs.ipynb #27930607
+# %% ../../nbs/5_training/05_jobs.ipynb #f37d810f
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from ..core.device import Compute
@@ -48,13 +49,15 @@ def train_job(
     compute: Compute,
     static_width: int = 0,
     checkpoint: Path | None = None,
+    refit: bool = True,
 ) -> tuple[Model, list[Epoch]]:
     """Return the model of `job` and its history. `parent` is the model of the job's parent.
 
     Training resumes from the file `checkpoint`, and keeps its state there. Delete it once the
-    model is saved.
+    model is saved. `refit` is as for `fit_hybrid`.
+
     """
     training, validation = training_sets(windows, job.listeners)
     model = parent.for_listener(job.listeners[0]) if parent else new_model(training, static_width)
-    method = fit_hybrid if isinstance(model.encoder, Hybrid) else fit
+    method = partial(fit_hybrid, refit=refit) if isinstance(model.encoder, Hybrid) else fit
     return model, method(model, training, validation, compute, parent is not None, checkpoint)

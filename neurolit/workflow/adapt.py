@@ -5,10 +5,11 @@
 # %% auto #0
 __all__ = ['adapt']
 
-# %% ../../nbs/8_workflow/19_adapt.ipynb #e6ee5538
+# %% ../../nbs/8_workflow/19_adapt.ipynb #66444d72
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +30,7 @@ from ..decoding.word_kit import EVERYONE, WordKit, pack_words
 from ..decoding.word_timing import onset_windows
 from ..evaluation.aggregation import score_rows
 from ..evaluation.controls import score_retrieval
+from ..models.hybrid import Hybrid
 from ..models.model import Model
 from ..training.jobs import train_job, training_sets
 from ..training.preparation import Plan, Prepared, prepare, shortest_shift
@@ -110,7 +112,7 @@ def _held_out(prepared: Prepared, origin: Origin) -> tuple[str, Windows] | None:
     validated = training_sets(windows, study.listeners)[1].table.segment
     pools = {
         f"test{unchecked}": segments.part.isin(fresh),
-        "validation (it chose the checkpoint)": segments.index.isin(validated),
+        "validation (it may have chosen the checkpoint)": segments.index.isin(validated),
     }
     for label, pool in pools.items():
         table = windows.table[windows.table.segment.isin(segments.index[pool])]
@@ -149,14 +151,18 @@ def _adapt(decoder: Decoder, manifest: Manifest, identity: Identity) -> Decoder:
     for line in [f"{subject} is {who}.", *study.notes]:
         log.info("%s", line)
     prepared = _prepare(decoder, study)
-    start, known = (model_for(decoder.model, subject, who.known_as) for _ in range(2))
+    start = partial(model_for, decoder.model, subject, who.known_as)
     job = Job("adapted", (subject,), Job("source", tuple(blueprint.listeners)))
     log.info("Adapting to %s (%s)", subject, compute)
-    model, history = train_job(job, prepared.windows, start, compute, blueprint.static_width)
-    gain = None
+    train = partial(
+        train_job, job, prepared.windows, compute=compute, static_width=blueprint.static_width
+    )
+    (model, history), gain = train(parent=start()), None
     if held_out := _held_out(prepared, origin):
         label, windows = held_out
-        stages = {"before": known, "after": model}.items()
+        was_fitted = isinstance(model.encoder, Hybrid) and label.startswith("validation")
+        after = train(parent=start(), refit=False)[0] if was_fitted else model
+        stages = {"before": start(), "after": after}.items()
         tables = [_scores(m, windows, compute, held_out=label, model=stage) for stage, m in stages]
         gain = pd.concat(tables, ignore_index=True)
     words = _words(decoder, prepared, who.known_as, compute) if prepared.words else None
