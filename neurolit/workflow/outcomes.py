@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['release', 'perform']
 
-# %% ../../nbs/8_workflow/13_outcomes.ipynb #d804fb70
+# %% ../../nbs/8_workflow/13_outcomes.ipynb #9362b1d4
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from functools import cached_property
@@ -22,6 +22,7 @@ from ..evaluation.aggregation import Outcome
 from ..evaluation.controls import real_metrics, score_retrieval
 from ..evaluation.timing_only import TIMING_ONLY, timing_only_windows
 from ..models.front_end import FrontEnd, SensorMatrix
+from ..models.hybrid import Hybrid
 from ..models.model import Model, check_encoder
 from ..models.pesa import scalp_map
 from ..training.jobs import training_sets
@@ -43,18 +44,33 @@ def _recordings(windows: Windows, subject: str) -> list[dict[str, Any]]:
         stimuli += [stimulus] * (stimulus not in stimuli)
     return list(described.values())
 
-
-@torch.no_grad()
-def _attention(model: Model, windows: Windows) -> dict[str, Any] | None:
-    """Return the scalp map of the model's spatial attention on the sensors of `windows`."""
+# %% ../../nbs/8_workflow/13_outcomes.ipynb #18142f7e
+def _sensor_weights(
+    model: Model, subject: str, positions: torch.Tensor
+) -> tuple[str, torch.Tensor] | None:
+    """Return the model's spatial layer by name, and its weights as (1, sensors, channels)."""
+    if isinstance(model.encoder, Hybrid):
+        number = model.blueprint.listeners.index(subject)
+        return "matched filter", model.encoder.linear.weights_at(positions, number)[None]
     front = next((each for each in model.modules() if isinstance(each, FrontEnd)), None)
     if front is None or isinstance(front.spatial, SensorMatrix):
         return None
-    sensors = windows.passages[windows.table.passage.iloc[0]].signal.sensors
-    positions = torch.as_tensor(sensors.positions[None]).to(front.mix.weight)
-    weights = front.spatial(positions, torch.ones_like(positions[..., 0], dtype=torch.bool))
+    positions = positions[None].to(front.mix.weight)
+    present = torch.ones_like(positions[..., 0], dtype=torch.bool)
+    return "spatial attention", front.spatial(positions, present)
+
+
+@torch.no_grad()
+def _attention(model: Model, windows: Windows) -> dict[str, Any] | None:
+    """Return the model's scalp map for the one listener of `windows`, on their sensors."""
+    passage = windows.passages[windows.table.passage.iloc[0]]
+    positions = passage.signal.sensors.positions
+    if not (found := _sensor_weights(model, passage.subject, torch.as_tensor(positions))):
+        return None
+    layer, weights = found
     return {
-        "positions": sensors.positions.round(3).tolist(),
+        "layer": layer,
+        "positions": positions.round(3).tolist(),
         "weights": scalp_map(weights).tolist(),
     }
 

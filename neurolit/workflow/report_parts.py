@@ -6,9 +6,11 @@
 __all__ = ['SIMULATED', 'Report', 'heading', 'accuracy', 'text', 'calibration', 'listeners', 'training', 'attention', 'signal',
            'provenance']
 
-# %% ../../nbs/8_workflow/21_report_parts.ipynb #14a23de6
+# %% ../../nbs/8_workflow/21_report_parts.ipynb #154e56bf
+from collections import defaultdict
 from dataclasses import dataclass
 from html import escape
+from typing import Any
 
 import pandas as pd
 import tomli_w
@@ -31,7 +33,7 @@ def _steps(recipe: dict[str, dict[str, object]]) -> str:
         "blinks removed by ICA" * bool(steps["ica"]),
         f"low-passed at {steps['lowpass']:g} Hz" * bool(steps["lowpass"]),
         f"scaled and clamped at ±{steps['clamp']:g}",
-        "whitened in each band, with its bursts evened out"
+        "equalised (whitened in each band, with its bursts evened out)"
         if steps.get("equalise")
         else "whitened" * bool(steps["whiten"]),
     ]
@@ -134,57 +136,76 @@ def listeners(report: Report) -> HTML:
     )
     return HTML(table.sort_values("listener", kind="stable").to_html(index=False, escape=False))
 
-# %% ../../nbs/8_workflow/21_report_parts.ipynb #043c7ba4
+# %% ../../nbs/8_workflow/21_report_parts.ipynb #58ee01c1
+def _model_table(models: dict[str, Any], earliest: int, has_steps: bool) -> str:
+    rows = []
+    for name, model in sorted(models.items()):
+        first, last = model["history"][0], model["history"][-1]
+        rows.append(
+            {
+                "model": name,
+                "trained on": ", ".join(model["listeners"]),
+                "steps": last["steps"] if has_steps else None,
+                "seconds": f"{last['seconds']:.1f}",
+                "before adapting": f"{first['validation']:.1%}" if first["epoch"] == 0 else None,
+                "validation": f"{plots.kept_epoch(model['history'], earliest)['validation']:.1%}",
+            }
+        )
+    return str(pd.DataFrame(rows).dropna(axis=1, how="all").fillna("").to_html(index=False))
+
+# %% ../../nbs/8_workflow/21_report_parts.ipynb #f05470ce
+_SOLVED = "The models were solved in closed form, so they have no learning curve."
+_HYBRID = (
+    "Epoch 1 solves the matched filter in closed form. Later ones train the network beside it."
+)
+_REFIT = "Each filter was then solved once more, with those windows included."
+
+
 def training(report: Report) -> HTML:
     """Show the learning curves, and whose data each model saw."""
     models = {each["name"]: each for outcome in report.outcomes for each in outcome["models"]}
-    rows = [
-        (
-            name,
-            ", ".join(each["listeners"]),
-            each["history"][-1]["steps"],
-            round(each["history"][-1]["seconds"], 1),
-            f"{max(epoch['validation'] for epoch in each['history']):.1%}",
-        )
-        for name, each in sorted(models.items())
+    epochs = [each for model in models.values() for each in model["history"] if each["epoch"]]
+    has_steps = any(each["loss"] is not None for each in epochs)
+    is_hybrid = report.results.experiment["recipe"]["encoder"]["name"] == "hybrid" and any(
+        each["loss"] is None for each in epochs
+    )
+    has_curve = has_steps or any(each["epoch"] > 1 for each in epochs)
+    said = [
+        _HYBRID * is_hybrid if has_curve else _SOLVED,
+        "A dot marks the state that was kept." * has_curve,
+        "<i>Validation</i> is the rank accuracy on windows that were held out of training.",
+        _REFIT * is_hybrid,
     ]
-    table = pd.DataFrame(
-        rows, columns=["model", "trained on", "steps", "seconds", "best validation"]
-    ).to_html(index=False)
-    if all(each["history"][-1]["steps"] <= 1 for each in models.values()):
-        return HTML(
-            f"<p>Each model was fitted in one step, so it has no learning curve.</p>{table}"
-        )
-    return HTML(image(plots.plot_learning(report.outcomes), "Learning curves") + table)
+    shown = f"<p>{' '.join(filter(None, said))}</p>"
+    if has_curve:
+        shown += image(plots.plot_learning(report.outcomes, int(is_hybrid)), "Learning curves")
+    return HTML(shown + _model_table(models, int(is_hybrid), has_steps))
 
 # %% ../../nbs/8_workflow/21_report_parts.ipynb #4505310f
 _ATTENTION = (
-    "<h2>Where the model listens</h2><p>The mean squared weight of each sensor in the spatial attention, "
-    "nose up, averaged over the number of listeners in brackets. It shows what the model uses, which may "
-    "include sensors that only cancel noise.</p>"
+    "<h2>Where the model listens</h2><p>The mean squared weight of each sensor in the {}, nose up. It shows what "
+    "the model uses, which may include sensors that only cancel noise, and not where the brain responds.</p>"
 )
 
 
 def attention(report: Report) -> HTML:
-    """Show each protocol's scalp map, averaged over the listeners who share the first one's cap."""
+    """Show the mean scalp map of each study and protocol, over the listeners with its commonest cap."""
+    alike, layer = defaultdict(list), ""
+    for each in report.outcomes:
+        if found := each["attention"]:
+            title = f"{each.get('dataset', '')} {each['protocol']}".strip()
+            alike[title].append(found)
+            layer = found.get("layer", "spatial attention")
     maps = []
-    for protocol in dict.fromkeys(each["protocol"] for each in report.outcomes):
-        if found := [
-            e["attention"] for e in report.outcomes if e["protocol"] == protocol and e["attention"]
-        ]:
-            alike = [
-                each["weights"] for each in found if each["positions"] == found[0]["positions"]
-            ]
-            maps.append(
-                (
-                    f"{protocol} ({len(alike)})",
-                    found[0]["positions"],
-                    pd.DataFrame(alike).mean(),
-                )
-            )
-    if not maps:
-        return HTML("")
-    return HTML(_ATTENTION + image(plots.plot_scalps(maps), "Scalp maps of the spatial attention"))
+    for title, found in sorted(alike.items()):
+        cap = max((each["positions"] for each in found), key=[e["positions"] for e in found].count)
+        weights = pd.DataFrame([each["weights"] for each in found if each["positions"] == cap])
+        mean = weights.div(weights.max(axis=1), axis=0).fillna(0).mean()
+        maps.append((title + f", mean of {len(weights)}" * (not report.subject), cap, mean))
+    rows = [
+        image(plots.plot_scalps(maps[at : at + 4]), "Scalp maps") for at in range(0, len(maps), 4)
+    ]
+    return HTML(_ATTENTION.format(layer) * bool(rows) + "".join(rows))
 
 # %% ../../nbs/8_workflow/21_report_parts.ipynb #098e32e0
 def signal(report: Report) -> HTML:
