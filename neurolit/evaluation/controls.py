@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['matched_noise', 'RetrievalScores', 'real_metrics', 'score_retrieval']
 
-# %% ../../nbs/7_evaluation/01_controls.ipynb #ab55907f
+# %% ../../nbs/7_evaluation/01_controls.ipynb #6c8fe103
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,9 +15,10 @@ from scipy import fft
 from ..core.cache import Array
 from ..core.device import Compute
 from ..data.windows import Windows
-from ..decoding.retrieval import ranks_by_shift
+from ..decoding.retrieval import pool_of, ranks_by_shift
 from .metrics import METRICS, metric_values
 from ..models.model import Model
+from ..training.scoring import Candidates
 
 # %% ../../nbs/7_evaluation/01_controls.ipynb #9eeb9972
 def matched_noise(values: Array, rng: np.random.Generator) -> Array:
@@ -47,10 +48,10 @@ def _pool_size(windows: Windows) -> int:
     return windows.recipe.evaluation.pool_size or int((windows.segments.split == "test").sum())
 
 
-def _by_shift(model: Model, windows: Windows, compute: Compute) -> tuple[Array, list[float]]:
+def _by_shift(pool: Candidates, windows: Windows) -> tuple[Array, list[float]]:
     """Return the metrics, shape (metrics, shifts), and the true ranks."""
     total, ranks = np.zeros(1), []
-    for block in ranks_by_shift(model, windows, compute):
+    for block in ranks_by_shift(pool, windows):
         total = total + metric_values(block, _pool_size(windows)).sum(axis=1)
         ranks += block[:, 0].tolist()
     return total / len(windows), ranks
@@ -62,19 +63,17 @@ def _named(metrics: Array) -> dict[str, Any]:
 
 def real_metrics(model: Model, windows: Windows, compute: Compute) -> dict[str, float]:
     """Score test `windows`, with no control."""
-    return _named(_by_shift(model, windows, compute)[0][:, 0])
+    return _named(_by_shift(pool_of(model, windows, compute), windows)[0][:, 0])
 
 # %% ../../nbs/7_evaluation/01_controls.ipynb #7776b80c
 def score_retrieval(model: Model, windows: Windows, compute: Compute) -> RetrievalScores:
     """Score one listener's test `windows`, with both controls."""
-    recipe = windows.recipe
-    metrics, ranks = _by_shift(model, windows, compute)
+    recipe, pool = windows.recipe, pool_of(model, windows, compute)
+    metrics, ranks = _by_shift(pool, windows)
 
     rng = np.random.default_rng([recipe.seed, *windows.listeners[0].encode()])
     draws = [
-        _by_shift(
-            model, windows.with_signals(lambda _, values: matched_noise(values, rng)), compute
-        )[0]
+        _by_shift(pool, windows.with_signals(lambda _, values: matched_noise(values, rng)))[0]
         for _ in range(recipe.evaluation.noise_draws)
     ]
     values = {

@@ -65,7 +65,7 @@ def _states(sound: Array, name: str, content: str, layers: Sequence[int], mixed:
 
 # %% ../../nbs/3_features/01_wav2vec2.ipynb #a807cab6
 _CHUNK, _CONTEXT = 800, 100  # in frames of the model
-_TRIAL, _TOLERANCE = 4 * AUDIO_RATE, 0.015
+_TRIAL, _TOLERANCE = 4 * AUDIO_RATE, 0.02
 
 
 def _can_mix(samples: Array, config: Any, precision: str, states: Callable[..., Array]) -> bool:

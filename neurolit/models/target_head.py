@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Projection', 'TargetHead']
 
-# %% ../../nbs/4_models/21_target_head.ipynb #15cb637a
+# %% ../../nbs/4_models/21_target_head.ipynb #a7f3e515
 from collections.abc import Iterable
 
 import numpy as np
@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from ..core.cache import Array
+from ..core.device import release_pages
 from ..core.sections import Target
 from ..features.unit_features import WORD_TARGETS
 from .fusion import ConcatFusion, CrossAttentionFusion
@@ -78,6 +79,7 @@ class TargetHead(nn.Module):
                     frames.sum(axis=0),
                     (frames**2).sum(axis=0),
                 ]
+            release_pages(target)
         count, total, squares = sums.sum(axis=1, keepdims=True) if self.is_pooled else sums
         mean, power = total / np.maximum(count, 1), squares / np.maximum(count, 1)
         variance = np.where(power - mean**2 > 1e-12 * power, power - mean**2, 1)  # 1 for a constant

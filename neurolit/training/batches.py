@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['send', 'Store', 'Batch', 'chunks', 'Speech', 'Feed']
 
-# %% ../../nbs/5_training/01_batches.ipynb #3865c3cf
+# %% ../../nbs/5_training/01_batches.ipynb #710934fb
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -15,6 +15,7 @@ import torch
 from torch import Tensor
 
 from ..core.cache import Array, digest
+from ..core.device import release_pages
 from ..core.recipes import Recipe
 from ..data.sensors import Sensors
 from ..data.windows import Windows
@@ -46,13 +47,19 @@ class Store:
         self.offsets = np.cumsum([0, *map(len, arrays)])
         self.joined: Tensor | None = None
         if self.offsets[-1] * width * arrays[0].itemsize <= _room(device):
-            whole = [self._copy([index], [0], len(array))[0] for index, array in enumerate(arrays)]
-            self.joined = torch.cat([torch.from_numpy(each).to(device) for each in whole])
+            dtype = torch.from_numpy(np.empty(0, arrays[0].dtype)).dtype
+            self.joined = torch.empty((self.offsets[-1], width), dtype=dtype, device=device)
+            for index, own in enumerate(self.joined.split([len(array) for array in arrays])):
+                own.copy_(torch.from_numpy(self._copy([index], [0], len(own))[0]))
 
     def _copy(self, indices: Sequence[int], starts: Sequence[int], length: int) -> Array:
-        windows = np.zeros((len(indices), length, self.width), self.arrays[0].dtype)
+        windows = np.empty((len(indices), length, self.width), self.arrays[0].dtype)
         for window, index, start in zip(windows, indices, starts, strict=True):
+            if self.arrays[index].shape[1] < self.width:
+                window[:] = 0
             window[:, self.columns[index]] = self.arrays[index][start : start + length]
+        for index in set(indices):
+            release_pages(self.arrays[index])
         return windows
 
     def take(self, indices: Array, starts: Array, length: int) -> Tensor:

@@ -20,8 +20,12 @@ from .losses import Objective
 
 # %% ../../nbs/5_training/12_descent.ipynb #7d08bb5e
 def _follow(model: Model, leader: Model, share: float) -> None:
-    for own, new in zip(model.state_dict().values(), leader.state_dict().values(), strict=True):
-        own.copy_(own.lerp(new, share) if own.is_floating_point() else new)
+    pairs = list(zip(model.state_dict().values(), leader.state_dict().values(), strict=True))
+    means, newest = zip(*(pair for pair in pairs if pair[0].is_floating_point()), strict=True)
+    torch._foreach_lerp_(means, newest, share)  # on a GPU, one launch for many tensors
+    for own, new in pairs:
+        if not own.is_floating_point():
+            own.copy_(new)
 
 # %% ../../nbs/5_training/12_descent.ipynb #1ff4aa2c
 class Round(NamedTuple):

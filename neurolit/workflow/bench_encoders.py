@@ -53,8 +53,8 @@ def _setting(work: _Work, compute: Compute) -> tuple[Model, Feed, Tensor]:
     windows = planted_windows(recipe, 4, sensors, features, segments=size).select("train")
     model = new_model(windows).to(compute.device).eval()
     feed = Feed(windows, windows.listeners, compute.device)
-    with torch.no_grad(), compute.autocast():
-        return model, feed, model(*feed.brain(np.arange(2))).float().cpu()
+    with torch.no_grad(), torch.backends.cudnn.flags(enabled=False):  # cuDNN would round to TF32
+        return model, feed, model(*feed.brain(np.arange(2))).cpu()
 
 
 def _plain(work: _Work, compute: Compute, steps: int) -> tuple[Tensor, float]:
@@ -79,7 +79,7 @@ def _plain(work: _Work, compute: Compute, steps: int) -> tuple[Tensor, float]:
 ENCODERS = ("brainmagic", "convconcatnet", "vlaai", "awavenet", "itransformer", "atm-s", "biot")
 
 
-def measure(encoders: Sequence[str] = ENCODERS, steps: int = 2) -> Iterator[Measurement]:
+def measure(encoders: Sequence[str] = ENCODERS, steps: int = 3) -> Iterator[Measurement]:
     """Time each encoder's step, as the best of `steps`."""
     compute = choose_compute()
     baselines = {"": Compute(compute.device, torch.float32)}
@@ -96,7 +96,7 @@ def measure(encoders: Sequence[str] = ENCODERS, steps: int = 2) -> Iterator[Meas
                 ours = min(timed(epochs.__next__)[1] for _ in range(steps))
                 for ending, each in baselines.items():
                     expected, plain = process.submit(_plain, work, each, steps).result()
-                    if (predicted - expected).norm() > 0.05 * expected.norm():
+                    if (predicted - expected).norm() > 1e-3 * expected.norm():
                         raise RuntimeError(f"{encoder}: neurolit and the baseline disagree.")
                     yield Measurement(
                         f"{encoder}-{size}{ending}", "segments/s", work[1] / ours, work[1] / plain
