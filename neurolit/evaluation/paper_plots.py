@@ -36,6 +36,12 @@ def _as_percent(axis: Any) -> None:
     axis.set_major_formatter(lambda value, _: f"{round(100 * value, 3):g}%")
 
 
+def _one_legend(figure: Figure) -> None:
+    for axis in figure.axes:
+        axis.legend([], []).remove()  # seaborn adds one to each panel
+    legend_below(figure)
+
+
 def _listeners(axis: Axes, rows: pd.DataFrame, **placing: Any) -> None:
     sns.stripplot(rows, jitter=False, color="0.25", size=3, alpha=0.7, ax=axis, **placing)
     axis.plot([], [], "o", color="0.25", ms=3, label="one listener")
@@ -66,7 +72,7 @@ def plot_methods(
         axis.axvline(real.chance.mean(), color="k", lw=0.8, ls="--", label=null)
         axis.set(xlabel=TITLES[metric], ylabel="", ylim=(len(arms) - 0.5, -0.5))
         _as_percent(axis.xaxis)
-    legend_below(figure)
+    _one_legend(figure)
     return figure
 
 # %% ../../nbs/7_evaluation/43_paper_plots.ipynb #924c7e54
@@ -129,16 +135,16 @@ def plot_search(scores: pd.DataFrame, searches: Sequence[Sequence[str]], metric:
         axis.axhline(real.chance.mean(), color="k", lw=0.8, ls="--", label="chance")
         axis.set(xlabel="", ylabel=TITLES[metric])
         _as_percent(axis.yaxis)
-    legend_below(figure)
+    _one_legend(figure)
     return figure
 
 
 def plot_relation(listeners: pd.DataFrame, metric: str) -> Figure:
-    """Show each listener's `metric` against `isc_final`, with the regression line and its 95% band."""
+    """Show each listener's `metric` against `isc_final`, with the regression line."""
     figure, (axis,) = panels(1, 5, 3.4)
     is_line = len(listeners) > 2 and listeners.isc_final.nunique() > 1
     sns.regplot(
-        listeners, x="isc_final", y=metric, fit_reg=is_line, seed=0, color="#2a6fbb", ax=axis
+        listeners, x="isc_final", y=metric, fit_reg=is_line, ci=None, color="#2a6fbb", ax=axis
     )
     axis.set(xlabel="Inter-subject correlation of the final output", ylabel=TITLES[metric])
     _as_percent(axis.yaxis)

@@ -113,7 +113,7 @@ def _relation(study: Reproduction) -> tuple[pd.DataFrame, str]:
         else "is reversed"
     )
     return table, (
-        f"That accuracy rises with ISC {verdict}: r = {found.statistic:.2f} over {len(table)} listeners "
+        f"A rise of accuracy with ISC {verdict}: r = {found.statistic:.2f} over {len(table)} listeners "
         f"(95% interval {low:.2f} to {high:.2f}, p = {found.pvalue:.2g})."
     )
 
@@ -154,11 +154,11 @@ def _steps(study: Reproduction) -> tuple[pd.DataFrame, str]:
     )
     means = table.groupby("setting").steps.mean()
     shares = [
-        f"{means['Specialisation'] / means[other]:.0%} of those of {other.lower()} training"
+        f"{means['Specialisation'] / means[other]:.0%} of the steps of {other.lower()} training"
         for other in ("Multi-subject", "Intra-subject")
         if other in means and "Specialisation" in means
     ]
-    return table, f"Specialisation takes, in steps, {' and '.join(shares)}." if shares else ""
+    return table, f"Specialisation takes {' and '.join(shares)}." if shares else ""
 
 
 def steps(study: Reproduction) -> HTML:

@@ -140,12 +140,10 @@ def judge(
     verdicts = {
         "holds": (sign > 0) & (tests.p_adjusted < 0.05),
         "reversed": (sign < 0) & (found[-1].p_adjusted < 0.05),
-        "not shown (same way)": sign > 0,
-        "not shown (other way)": sign < 0,
+        "leans for": sign > 0,
+        "leans against": sign < 0,
     }
-    return tests.assign(
-        verdict=np.select(list(verdicts.values()), list(verdicts), "not shown (tie)")
-    )
+    return tests.assign(verdict=np.select(list(verdicts.values()), list(verdicts), "tie"))
 
 # %% ../../nbs/8_workflow/36_paper_report.ipynb #915dcf04
 def _claim(a: str, b: str, relation: str = ">") -> str:
@@ -176,13 +174,20 @@ def tests_table(study: Reproduction, name: str, tests: pd.DataFrame, is_claim: b
     shown = pd.DataFrame.from_dict(cells, orient="index").replace({"nan": "–", "– to –": "–"})
     table, shown = (each.drop(columns=[] if is_claim else "verdict") for each in (tests, shown))
     page = with_csv(study, f"{name}-tests", table, shown)
-    counts = ", ".join(f"{count} {kind}" for kind, count in tests.verdict.value_counts().items())
-    summary = f"{len(tests)} tests: {counts}" if is_claim else f"{len(tests)} tests"
+    counts = ", ".join(f"{kind}: {count}" for kind, count in tests.verdict.value_counts().items())
+    summary = f"{len(tests)} tests ({counts})" if is_claim else f"{len(tests)} tests"
     return f"<details><summary>{summary}</summary>{page}</details>" if len(tests) > 8 else page
 
 
+_NAMED = {
+    "holds": "Holds",
+    "reversed": "Reversed",
+    "leans against": "Leans against, not significantly",
+}
+
+
 def verdicts(study: Reproduction, families: Mapping[str, pd.DataFrame]) -> str:
-    """Count the verdicts of each family of tests, and name the significant ones."""
+    """Count the verdicts of each family of tests, and name the notable ones."""
     if not (families := {name: tests for name, tests in families.items() if len(tests)}):
         return MISSING
     tests = pd.concat(
@@ -190,24 +195,23 @@ def verdicts(study: Reproduction, families: Mapping[str, pd.DataFrame]) -> str:
     )
     kinds = [
         "holds",
-        "not shown (same way)",
-        "not shown (tie)",
-        "not shown (other way)",
+        "leans for",
+        "tie",
+        "leans against",
         "reversed",
     ]
     counts = pd.crosstab(tests.source, tests.verdict).reindex(
         index=list(families), columns=kinds, fill_value=0
     )
     lines = []
-    for verdict, start in {"holds": "Holds", "reversed": "Reversed"}.items():
+    for verdict, start in _NAMED.items():
         named = tests[tests.verdict == verdict].drop_duplicates(["a", "b", "metric"])
         claims = named.groupby(["a", "b"], sort=False).metric.agg(
             lambda own: ", ".join(own.map(TITLES))
         )
         listed = "; ".join(f"{_claim(a, b)} ({metrics})" for (a, b), metrics in claims.items())
-        lines.append(
-            f"{start}: {listed or 'none' if len(claims) < 9 else f'{len(claims)} rankings, listed below'}."
-        )
+        count = f"{len(claims)} rankings, in the tests below" if len(claims) else "none"
+        lines.append(f"{start}: {listed if 0 < len(claims) < 9 else count}.")
     return with_csv(
         study, "verdicts", tests, counts.rename_axis(index=None, columns=None)
     ) + bullets(lines)
