@@ -120,7 +120,7 @@ class Encoder(Section):
 
     @model_validator(mode="after")
     def _shuffle_has_an_effect(self) -> Self:
-        if self.shuffle_positions and (self.spatial == "linear" or self.name == "ridge"):
+        if self.shuffle_positions and (self.spatial == "linear" or self.name in ("ridge", "cca")):
             raise ValueError("shuffle_positions needs a network whose spatial is pesa or fourier")
         return self
 

@@ -28,6 +28,7 @@ def pulses(times: Array, rate: float, frames: int) -> Array:
 def onset_windows(windows: Windows, texts: Sequence[Transcript]) -> Windows:
     """Pair the same brain windows with the onsets of `texts`, one for each part."""
     linear = {"encoder": "ridge", "target": "features", "projection": 0, "score": "pearson-time"}
+    linear |= {"shuffle_positions": False, "method": "plain"}  # ridge has no use for either
     recipe, rate = load_recipe(windows.recipe, linear), windows.recipe.preprocessing.rate
     targets = [
         pulses(text.onsets, rate, len(old))[:, None]

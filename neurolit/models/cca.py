@@ -20,13 +20,13 @@ from neurolit.models.lags import (
     matrix_power,
 )
 
-# %% ../../nbs/4_models/24_cca.ipynb #c788e22b
-def _whitener(blocks: Tensor, penalty: float) -> Tensor:
+# %% ../../nbs/4_models/24_cca.ipynb #d95f1313
+def _penalised(blocks: Tensor, penalty: float) -> Tensor:
     covariance = block_toeplitz(blocks)
-    sphere = covariance.diagonal().mean() * torch.eye(len(covariance)).to(covariance)
-    return matrix_power(covariance + penalty * sphere, -0.5)
+    covariance.diagonal().add_(penalty * covariance.diagonal().mean())
+    return covariance
 
-
+# %% ../../nbs/4_models/24_cca.ipynb #ebc9fa03
 def solve_cca(
     batches: Iterable[tuple[Tensor, Tensor]],
     lags: range,
@@ -46,8 +46,10 @@ def solve_cca(
         cross, frames = cross + lagged_products(x, y, distances), frames + x.shape[:2].numel()
     index = torch.arange(len(lags))[:, None] + torch.arange(len(shifts)).flip(0)
     cross = cross[index].transpose(1, 2).flatten(2).flatten(0, 1)
-    left, right = _whitener(brain, penalties[0]), _whitener(speech, penalties[1])
-    _, correlations, axes = torch.linalg.svd(left @ cross @ right, full_matrices=False)
+    root = torch.linalg.cholesky(_penalised(brain, penalties[0]))
+    right = matrix_power(_penalised(speech, penalties[1]), -0.5)
+    whitened = torch.linalg.solve_triangular(root, cross @ right, upper=False)
+    _, correlations, axes = torch.linalg.svd(whitened, full_matrices=False)
     weights = right @ axes.T * (frames * correlations / correlations[0].clamp(min=1e-12)).sqrt()
     wanted = filters.out_channels
     filters.set_matrix(torch.nn.functional.pad(weights, (0, wanted))[:, :wanted])

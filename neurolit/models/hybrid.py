@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['SOLVED_FEATURES', 'network_width', 'Hybrid', 'hybrid']
 
-# %% ../../nbs/4_models/27_hybrid.ipynb #26c3fc57
+# %% ../../nbs/4_models/27_hybrid.ipynb #af84c78f
 import math
 from dataclasses import replace
 
@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from ..core.sections import Encoder
 from .brainmagic import brainmagic
+from .compact import compact
 from .layers import Listeners, Shape
 from .matched_filter import MatchedFilter
 
@@ -29,7 +30,7 @@ def network_width(settings: Encoder, minutes: float) -> int:
 
 # %% ../../nbs/4_models/27_hybrid.ipynb #cd29328d
 def _network(shape: Shape, settings: Encoder) -> nn.Module:
-    width = network_width(settings, shape.minutes) or 32
+    width = network_width(settings, shape.minutes)
     sizes = {"width": width, "spatial_width": width, "depth": settings.depth or 2}
     own = replace(shape, features=shape.features - shape.solved)
     return brainmagic(own, settings.model_copy(update=sizes))
@@ -55,7 +56,10 @@ class Hybrid(nn.Module):
             features = torch.cat([features, self.network(x, listeners)], dim=1)
         return self.log_gain.exp() * features
 
-
+# %% ../../nbs/4_models/27_hybrid.ipynb #f19eef84
 def hybrid(shape: Shape, settings: Encoder) -> nn.Module:
-    """Build the encoder. A word target has no solved features, and gets the network alone."""
-    return Hybrid(shape, settings) if shape.solved else _network(shape, settings)
+    """Build the encoder."""
+    if shape.solved:
+        return Hybrid(shape, settings)
+    build = _network if network_width(settings, shape.minutes) else compact
+    return build(shape, settings)

@@ -89,14 +89,16 @@ class Blueprint(Section):
 # %% ../../nbs/4_models/30_model.ipynb #cc472be9
 def _target_head(blueprint: Blueprint) -> TargetHead:
     recipe, widths = blueprint.recipe, (blueprint.target_width, blueprint.static_width)
-    if recipe.encoder.name == "cca":
+    built_in = "" if recipe.encoder.name in REGISTERED else recipe.encoder.name
+    if built_in == "cca":
         return SolvedHead(recipe, *widths, recipe.target.projection or 6, is_learned=False)
-    if recipe.encoder.name == "hybrid" and recipe.target.name not in WORD_TARGETS:
+    if built_in == "hybrid" and recipe.target.name not in WORD_TARGETS:
+        solved = 1 if recipe.training.score == "pearson-time" else SOLVED_FEATURES
         has_network = network_width(recipe.encoder, blueprint.minutes) > 0
-        return SolvedHead(recipe, *widths, SOLVED_FEATURES, has_network)
+        return SolvedHead(recipe, *widths, solved, has_network)
     return TargetHead(recipe.target, *widths, recipe.preprocessing.rate)
 
-
+# %% ../../nbs/4_models/30_model.ipynb #f2bbb1ad
 class Model(nn.Module):
     """Scores windows of brain signal against segments of speech."""
 

@@ -18,10 +18,14 @@ from .drives import Drives
 from .lags import Lagged, lags_between
 from .target_head import TargetHead
 
-# %% ../../nbs/4_models/23_solved_head.ipynb #86e3bfac
-_FITTED_FRAMES = 30_000
+# %% ../../nbs/4_models/23_solved_head.ipynb #cdf29e34
+def _sample(parts: list[Array], frames: int = 30_000) -> Array:
+    total = sum(map(len, parts))
+    parts = parts[:: max(min(len(parts) // 30, total // frames), 1)]
+    share = min(frames / sum(map(len, parts)), 1)
+    return np.concatenate([each[: int(share * len(each)) + 1] for each in parts])
 
-
+# %% ../../nbs/4_models/23_solved_head.ipynb #516a2c2d
 class SolvedHead(TargetHead):
     """Gives `solved` features, and then the learned ones if `is_learned`."""
 
@@ -31,8 +35,9 @@ class SolvedHead(TargetHead):
         rate, delay = recipe.preprocessing.rate, recipe.preprocessing.delay
         super().__init__(recipe.target, inputs, static, rate)
         self.has_context, self.is_learned, self.solved = not self.has_silence, is_learned, solved
-        self.features = solved + self.features * is_learned
-        self.layers = self.layers if is_learned else nn.Sequential()
+        if not is_learned:
+            self.layers, self.features = nn.Sequential(), 0
+        self.features += solved
         self.drives = Drives(inputs, rate, self.has_context)
         lags = lags_between(delay - 0.5, delay + 0.04, rate) if self.has_context else range(1)
         self.filters = Lagged(self.drives.width, solved, lags)
@@ -41,9 +46,7 @@ class SolvedHead(TargetHead):
     def fit(self, targets: Iterable[Array]) -> None:
         """Take the statistics from training targets of shape (frames, inputs)."""
         super().fit(parts := list(targets))
-        share = min(_FITTED_FRAMES / sum(map(len, parts)), 1)
-        sample = np.concatenate([each[: int(share * len(each)) + 1] for each in parts])
-        self.drives.fit(self.standardise(torch.from_numpy(sample)))
+        self.drives.fit(self.standardise(torch.from_numpy(_sample(parts))))
 
     def forward(self, target: Tensor) -> Tensor:
         """Map (..., time, inputs) to (..., time, `features`)."""

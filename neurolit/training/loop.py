@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['gradient_epochs', 'validation_feed', 'Epoch', 'fit']
 
-# %% ../../nbs/5_training/03_loop.ipynb #46fd335d
+# %% ../../nbs/5_training/03_loop.ipynb #8aeab50d
 import math
 import time
 from collections.abc import Iterator
@@ -21,6 +21,7 @@ from ..core.cache import digest
 from ..core.device import Compute, memory_advice
 from ..core.errors import InputError
 from ..core.progress import log, progress
+from ..core.sections import Training
 from ..data.windows import Windows
 from ..models.layers import ClosedForm
 from ..models.model import Model
@@ -115,6 +116,10 @@ class _Record:
     def epoch(self) -> int:
         return self.history[-1].epoch if self.history else 0
 
+    def is_stalled(self, settings: Training) -> bool:
+        since = [each for each in self.history if each.epoch >= self.best_epoch]
+        return len(since) > settings.patience and self.steps - since[0].steps >= settings.averaging
+
     def state(self) -> State:
         return vars(self) | {"history": [asdict(each) for each in self.history]}
 
@@ -160,7 +165,7 @@ def _take_rounds(
         bar.set_postfix(loss=done.loss, validation=accuracy, refresh=False)
         if not done.is_pretraining:
             record.add(model, record.epoch + 1, done.loss, accuracy)
-        if record.epoch - record.best_epoch >= held_out.windows.recipe.training.patience:
+        if record.is_stalled(held_out.windows.recipe.training):
             break
         if file and isinstance(rounds, Descent):
             file.offer(lambda: record.state() | {"descent": rounds.state()})

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Describe', 'solve_canonical_filters', 'Sums', 'solve_sources', 'solve_listener']
 
-# %% ../../nbs/5_training/13_solving.ipynb #206b4b81
+# %% ../../nbs/5_training/13_solving.ipynb #46029f1a
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -24,7 +24,14 @@ from neurolit.models.lags import (
 )
 from ..models.matched_filter import FOLDS, Evidence, MatchedFilter, denoise, personalise
 from ..models.ridge import Ridge
-from ..models.scalp import choose_anchors, scalp_kernel, sensor_kernel
+from neurolit.models.scalp import (
+    ANCHORS,
+    NOWHERE,
+    REACH,
+    choose_anchors,
+    scalp_kernel,
+    sensor_kernel,
+)
 from ..models.solved_head import SolvedHead
 from .batches import Batch, Feed, chunks
 
@@ -130,6 +137,10 @@ def solve_listener(
     sums = _sum_up(feed, lambda speech: head.filters(drives(speech)), range(1))
     number = int(feed.setup_tables[0][0])
     prior = torch.linalg.solve(sums.to_weights, start.weights_at(sums.anchors, number)).T
-    weights = torch.stack([start.weights_at(sums.anchors, each) for each in range(len(start.own))])
-    weights[number] = sums.to_weights @ personalise(prior.float(), sums.evidence[0]).double().T
-    linear.set_weights(sums.anchors, start.weights_at(sums.anchors), weights)
+    gaps = torch.cdist(start.anchors.double(), sums.anchors).amin(dim=1)
+    kept = start.anchors[(gaps > REACH) & (start.anchors[:, 0] != NOWHERE)]
+    anchors = torch.cat([sums.anchors, kept.double()])[:ANCHORS]
+    weights = torch.stack([start.weights_at(anchors, each) for each in range(len(start.own))])
+    own = sums.to_weights @ personalise(prior.float(), sums.evidence[0]).double().T
+    weights[number, : len(own)] = own
+    linear.set_weights(anchors, start.weights_at(anchors), weights)
