@@ -5,8 +5,9 @@
 # %% auto #0
 __all__ = ['RESULTS_FORMAT', 'write_csv', 'Tables', 'Results']
 
-# %% ../../nbs/7_evaluation/16_results.ipynb #af083433
+# %% ../../nbs/7_evaluation/16_results.ipynb #f2816555
 import html
+import re
 from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
@@ -19,6 +20,7 @@ from ..core.files import write_text
 from ..core.formats import read_versioned
 from .aggregation import Outcome, score_rows, summarise, summarise_text
 from .metrics import chance_levels
+from ..training.protocols import file_label
 
 # %% ../../nbs/7_evaluation/16_results.ipynb #25318d87
 def write_csv(table: pd.DataFrame, path: Path) -> None:
@@ -142,6 +144,17 @@ class Results(Tables):
         """Return the headline figures of each group: of retrieval, and of text if there is any."""
         tables = [summarise(self.named_groups), summarise_text(self.named_groups)]
         return [table for table in tables if len(table)]
+
+    def report(self, subject: str = "") -> Any:
+        """Show the report on the group, or on one listener, in Jupyter."""
+        from IPython.display import IFrame
+
+        path = self.folder / (f"listener-{file_label(subject)}.html" if subject else "group.html")
+        if not path.exists():
+            raise InputError(f"{path} does not exist. Check the id, or run again with reports.")
+        page = re.sub(r'<a href="listener-[^"]*">', "<a>", path.read_text(encoding="utf-8"))
+        extras = ["sandbox", 'style="background: white"', f'srcdoc="{html.escape(page)}"']
+        return IFrame("about:blank", "100%", 700, extras)
 
     def __repr__(self) -> str:
         tables = [table.to_string() for table in self.summaries()]

@@ -9,10 +9,9 @@ __all__ = ['plot_text_scores', 'plot_text_course', 'plot_text_strip']
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
 
 from .aggregation import TITLES
-from .plots import legend_below, literal, panels
+from .plots import in_percent, legend_below, literal, panels
 from .text_scores import TEXT_METRICS, WINDOW
 
 # %% ../../nbs/7_evaluation/21_text_plots.ipynb #3bfe81d6
@@ -37,7 +36,7 @@ def plot_text_scores(windows: pd.DataFrame) -> Figure:
             )
             axis.vlines(own[metric].mean(), row - 0.35, row + 0.35, colour, lw=2.5)
         axis.set_title(TITLES[metric])
-        axis.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+        in_percent(axis.xaxis)
     axes[0].set_yticks(range(len(_COLOURS)), _COLOURS)
     axes[0].invert_yaxis()
     return figure
@@ -58,7 +57,7 @@ def plot_text_course(windows: pd.DataFrame) -> Figure:
             )
         axis.set(title=literal(stimulus), xlabel="Middle of the 20 s window (s)")
     axes[0].set_ylabel("BLEU-1")
-    axes[0].yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    in_percent(axes[0].yaxis)
     legend_below(figure)
     return figure
 

@@ -45,9 +45,9 @@ _TIMES = {
 _CONTROLS = (
     "Scores are means over 20 s windows. <i>Random-score</i> is the same search with random "
     "numbers in place of the brain. <i>Mismatched</i> uses the signal from half a story "
-    "away. <i>Timing-only</i> is the same recipe trained on nothing but the true word times: only "
-    "what lies above it is due to meaning. Each <i>p</i> tests whether the real text beats that "
-    "control, in pairs over non-overlapping blocks."
+    "away, and <i>timing-only</i> the model of the word times. Each <i>p</i> tests whether the real text "
+    "beats that control, in pairs over non-overlapping blocks. In the figure, a dot is a block and a bar "
+    "the mean."
 )
 
 

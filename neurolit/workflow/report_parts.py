@@ -6,13 +6,10 @@
 __all__ = ['SIMULATED', 'Report', 'heading', 'accuracy', 'text', 'calibration', 'listeners', 'training', 'attention', 'signal',
            'provenance']
 
-# %% ../../nbs/8_workflow/21_report_parts.ipynb #154e56bf
-from collections import defaultdict
+# %% ../../nbs/8_workflow/21_report_parts.ipynb #83830c4a
 from dataclasses import dataclass
 from html import escape
-from typing import Any
 
-import pandas as pd
 import tomli_w
 from IPython.display import HTML
 
@@ -20,28 +17,8 @@ from ..evaluation import plots
 from ..evaluation.aggregation import Outcome, summarise
 from ..evaluation.results import Results
 from ..training.protocols import file_label
+from . import report_methods
 from .report_html import bullets, image, text_section
-
-# %% ../../nbs/8_workflow/21_report_parts.ipynb #bb091a37
-def _steps(recipe: dict[str, dict[str, object]]) -> str:
-    steps = recipe["preprocessing"]
-    done = [
-        "tSSS" * bool(steps["tsss"]),
-        f"resampled to {steps['rate']:g} Hz",
-        f"high-passed at {steps['highpass']:g} Hz" * bool(steps["highpass"]),
-        "EEG referenced to its average" * (steps["reference"] == "average"),
-        "blinks removed by ICA" * bool(steps["ica"]),
-        f"low-passed at {steps['lowpass']:g} Hz" * bool(steps["lowpass"]),
-        f"scaled and clamped at ±{steps['clamp']:g}",
-        "equalised (whitened in each band, with its bursts evened out)"
-        if steps.get("equalise")
-        else "whitened" * bool(steps["whiten"]),
-    ]
-    return (
-        f"Each recording was {', '.join(filter(None, done))}. These steps use each recording's own signal, "
-        "test recordings included, and no label. The brain's window starts "
-        f"{steps['delay']:g} s after the speech."
-    )
 
 # %% ../../nbs/8_workflow/21_report_parts.ipynb #33c5a7a4
 SIMULATED = (
@@ -76,13 +53,26 @@ def heading(report: Report) -> HTML:
     warning = SIMULATED * report.results.experiment["simulated"]
     failed = [
         f"{each['job']}: {each['error']}"
-        + f" Skipped: {', '.join(each['skipped'])}." * bool(each["skipped"])
+        + f"\nSkipped: {', '.join(each['skipped'])}." * bool(each["skipped"])
         for each in report.results.failures
     ]
-    warning += f'<div class="failed"><b>These jobs failed.</b>{bullets(failed)}</div>' * bool(
-        failed
-    )
-    return HTML(f"<h1>{escape(who)}</h1><p>{escape(report.results.title)}</p>{warning}")
+    if failed:
+        advice = "What needed them is missing below. The same command tries them again."
+        warning += f'<div class="failed"><b>These jobs failed.</b> {advice}{bullets(failed)}</div>'
+    title = f'<p class="title">{escape(report.results.title)}</p>'
+    return HTML(f"<h1>{escape(who)}</h1>{title}{warning}")
+
+# %% ../../nbs/8_workflow/21_report_parts.ipynb #52f96299
+_PROTOCOLS = {
+    "zero-shot": "trained on the other listeners only",
+    "transfer": "trained on the others, then adapted on the listener's own training data",
+    "pooled": "trained on all listeners together",
+    "within": "trained on the listener alone",
+}
+_TIMING_ONLY = (
+    "<i>Timing-only</i> is the same recipe trained on nothing but the true word times: only what lies "
+    "above it is due to meaning."
+)
 
 
 def accuracy(report: Report) -> HTML:
@@ -93,7 +83,11 @@ def accuracy(report: Report) -> HTML:
         image(plots.plot_nulls(dict(groups[at : at + 3])), "Rank accuracy under every shift")
         for at in range(0, len(groups), 3)
     )
-    return HTML(summarise(report.groups).to_html() + scores + nulls)
+    run = {each["protocol"] for each in report.outcomes}
+    said = [f"A <i>{name}</i> model is {how}." for name, how in _PROTOCOLS.items() if name in run]
+    said += [_TIMING_ONLY] * ("timing-only" in report.outcomes[0]["retrieval"]["values"])
+    table = summarise(report.groups).to_html(classes="scores")
+    return HTML(f"<p>{' '.join(said)}</p>{table}{scores}{nulls}")
 
 
 def text(report: Report) -> HTML:
@@ -134,128 +128,39 @@ def listeners(report: Report) -> HTML:
         "listener",
         [link(file_label(e["subject"]), escape(e["subject"])) for e in report.outcomes],
     )
-    return HTML(table.sort_values("listener", kind="stable").to_html(index=False, escape=False))
-
-# %% ../../nbs/8_workflow/21_report_parts.ipynb #58ee01c1
-def _model_table(models: dict[str, Any], earliest: int, has_steps: bool) -> str:
-    rows = []
-    for name, model in sorted(models.items()):
-        first, last = model["history"][0], model["history"][-1]
-        rows.append(
-            {
-                "model": name,
-                "trained on": ", ".join(model["listeners"]),
-                "steps": last["steps"] if has_steps else None,
-                "seconds": f"{last['seconds']:.1f}",
-                "before adapting": f"{first['validation']:.1%}" if first["epoch"] == 0 else None,
-                "validation": f"{plots.kept_epoch(model['history'], earliest)['validation']:.1%}",
-            }
+    return HTML(
+        table.sort_values("listener", kind="stable").to_html(
+            index=False, escape=False, classes="scores"
         )
-    return str(pd.DataFrame(rows).dropna(axis=1, how="all").fillna("").to_html(index=False))
+    )
 
-# %% ../../nbs/8_workflow/21_report_parts.ipynb #f05470ce
-_SOLVED = "The models were solved in closed form, so they have no learning curve."
-_HYBRID = (
-    "Epoch 1 solves the matched filter in closed form. Later ones train the network beside it."
-)
-_REFIT = "Each filter was then solved once more, with those windows included."
-
-
+# %% ../../nbs/8_workflow/21_report_parts.ipynb #dcaf2c25
 def training(report: Report) -> HTML:
     """Show the learning curves, and whose data each model saw."""
-    models = {each["name"]: each for outcome in report.outcomes for each in outcome["models"]}
-    epochs = [each for model in models.values() for each in model["history"] if each["epoch"]]
-    has_steps = any(each["loss"] is not None for each in epochs)
-    is_hybrid = report.results.experiment["recipe"]["encoder"]["name"] == "hybrid" and any(
-        each["loss"] is None for each in epochs
-    )
-    has_curve = has_steps or any(each["epoch"] > 1 for each in epochs)
-    said = [
-        _HYBRID * is_hybrid if has_curve else _SOLVED,
-        "A dot marks the state that was kept." * has_curve,
-        "<i>Validation</i> is the rank accuracy on windows that were held out of training.",
-        _REFIT * is_hybrid,
-    ]
-    shown = f"<p>{' '.join(filter(None, said))}</p>"
-    if has_curve:
-        shown += image(plots.plot_learning(report.outcomes, int(is_hybrid)), "Learning curves")
-    return HTML(shown + _model_table(models, int(is_hybrid), has_steps))
-
-# %% ../../nbs/8_workflow/21_report_parts.ipynb #4505310f
-_ATTENTION = (
-    "<h2>Where the model listens</h2><p>The mean squared weight of each sensor in the {}, nose up. It shows what "
-    "the model uses, which may include sensors that only cancel noise, and not where the brain responds.</p>"
-)
+    encoder = report.results.experiment["recipe"]["encoder"]["name"]
+    return HTML(report_methods.training_section(report.outcomes, encoder))
 
 
 def attention(report: Report) -> HTML:
-    """Show the mean scalp map of each study and protocol, over the listeners with its commonest cap."""
-    alike, layer = defaultdict(list), ""
-    for each in report.outcomes:
-        if found := each["attention"]:
-            title = f"{each.get('dataset', '')} {each['protocol']}".strip()
-            alike[title].append(found)
-            layer = found.get("layer", "spatial attention")
-    maps = []
-    for title, found in sorted(alike.items()):
-        cap = max((each["positions"] for each in found), key=[e["positions"] for e in found].count)
-        weights = pd.DataFrame([each["weights"] for each in found if each["positions"] == cap])
-        mean = weights.div(weights.max(axis=1), axis=0).fillna(0).mean()
-        maps.append((title + f", mean of {len(weights)}" * (not report.subject), cap, mean))
-    rows = [
-        image(plots.plot_scalps(maps[at : at + 4]), "Scalp maps") for at in range(0, len(maps), 4)
-    ]
-    return HTML(_ATTENTION.format(layer) * bool(rows) + "".join(rows))
+    """Show which sensors the models use, or nothing if the encoder cannot say."""
+    return HTML(report_methods.scalp_section(report.outcomes))
 
-# %% ../../nbs/8_workflow/21_report_parts.ipynb #098e32e0
+
 def signal(report: Report) -> HTML:
-    """Show the recordings' spectra, the first removed components, and the notes."""
-    recordings = report.outcomes[0]["recordings"]
-    removed = [
-        (each["stimuli"][0], each["positions"], one)
-        for each in recordings
-        for one in each["removed"]
-    ]
-    shown = image(plots.plot_spectra(recordings), "Spectra")
-    if removed:
-        shown += f"<p>Components removed by ICA: {len(removed)}, of which the first are shown.</p>"
-        shown += image(plots.plot_scalps(removed[:6]), "Removed components")
-    rows = [
-        (", ".join(each["stimuli"]), each["sensors"], " ".join(each["notes"]))
-        for each in recordings
-    ]
-    return HTML(
-        shown
-        + pd.DataFrame(rows, columns=["recording of", "sensors", "notes"]).to_html(index=False)
-    )
+    """Show what preprocessing did to one listener's recordings."""
+    return HTML(report_methods.signal_section(report.outcomes[0]["recordings"]))
 
-# %% ../../nbs/8_workflow/21_report_parts.ipynb #476cdcf4
+# %% ../../nbs/8_workflow/21_report_parts.ipynb #44b76f6d
 def provenance(report: Report) -> HTML:
     """Say what was run on which data."""
     experiment = report.results.experiment
-    counts = pd.DataFrame.from_dict(
-        {each["subject"]: each["counts"] for each in report.outcomes}, orient="index"
-    )
-    counts = counts.reindex(columns=["train", "validation", "test", "dropped"]).add_suffix(
-        " windows"
-    )
-    listeners = pd.DataFrame(experiment["listeners"]).set_index("listener").rename_axis(None)
-    listeners = listeners.join(
-        counts.fillna(0).astype("Int64"), how="inner" if report.subject else "left"
-    )
-    parts = pd.DataFrame(experiment["parts"]).assign(
-        minutes=lambda part: (part.stop - part.start) / 60
-    )
-    splits = parts.groupby("split").agg(minutes=("minutes", "sum"), stimuli=("stimulus", ", ".join))
     versions = ", ".join(f"{name} {number}" for name, number in experiment["versions"].items())
     notes = [
-        _steps(experiment["recipe"]),
+        report_methods.preprocessing_note(experiment["recipe"]["preprocessing"]),
         *experiment["notes"],
         f"Run on {report.outcomes[0]['compute']}, with {versions}.",
     ]
     settings = escape(tomli_w.dumps(experiment["recipe"]))
     recipe = f"<details><summary>The whole recipe</summary><pre>{settings}</pre></details>"
-    tables = listeners.astype("string").fillna("").to_html() + splits.round(
-        1
-    ).reset_index().to_html(index=False)
+    tables = report_methods.data_tables(experiment, report.outcomes, everyone=not report.subject)
     return HTML(tables + bullets(notes) + recipe)
