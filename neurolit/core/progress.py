@@ -20,7 +20,10 @@ _Item = TypeVar("_Item")
 
 
 def progress(items: Iterable[_Item], description: str, unit: str = "it") -> "tqdm[_Item]":
-    """Iterate over `items` with a progress bar on standard error."""
-    watched = sys.stderr.isatty() or "ipykernel" in sys.modules
-    wait, redraw = (2, 0.2) if watched else (30, 30)
-    return tqdm(items, description, unit=unit, leave=False, delay=wait, mininterval=redraw)
+    """Iterate over `items` with a progress bar."""
+    in_jupyter = type(sys.stdout).__module__.startswith("ipykernel")
+    wait, redraw = (2, 0.2) if in_jupyter or sys.stderr.isatty() else (30, 30)
+    file = sys.stdout if in_jupyter else sys.stderr
+    return tqdm(
+        items, description, unit=unit, leave=False, file=file, delay=wait, mininterval=redraw
+    )
