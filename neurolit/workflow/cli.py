@@ -108,14 +108,27 @@ def _list_run(arguments: Namespace) -> None:
     options = (arguments.protocol, arguments.out, arguments.subject, arguments.root)
     _show_jobs(list_jobs([Experiment(arguments.manifest, recipe, *options)], arguments.overwrite))
 
+# %% ../../nbs/8_workflow/50_cli.ipynb #6faf288d
+def _cost(seconds: float, size: float) -> str:
+    time = f"{seconds / 60:.1f} minutes" if seconds < 7200 else f"{seconds / 3600:.0f} hours"
+    return f"{time} on one worker, and " + (
+        f"{size / 1e6:.0f} MB" if size < 1e9 else f"{size / 1e9:.1f} GB"
+    )
+
 
 def _show_jobs(jobs: Any) -> None:
-    for folder, own in jobs.groupby("out", sort=False):
-        print(f"{folder}\n{own.drop(columns='out').to_string(index=False)}\n")
-    print(
-        f"{(~jobs.done).sum()} of {len(jobs)} jobs remain. They need roughly "
-        f"{jobs.seconds.sum() / 60:.1f} minutes on one worker, and {jobs.bytes.sum() / 1e6:.0f} MB."
-    )
+    jobs = jobs.assign(remaining=~jobs.done, minutes=jobs.seconds / 60, MB=jobs.bytes / 1e6)
+    style = {"index": False, "float_format": "{:.1f}".format}
+    folders = jobs.groupby("out", sort=False)
+    for folder, own in folders:
+        print(f"{folder}\n{own[['job', 'done', 'minutes', 'MB']].to_string(**style)}\n")
+    if len(folders) > 1:
+        print(
+            folders[["remaining", "minutes", "MB"]].sum().reset_index().to_string(**style),
+            end="\n\n",
+        )
+    cost = _cost(jobs.seconds.sum(), jobs.bytes.sum())
+    print(f"{jobs.remaining.sum()} of {len(jobs)} jobs remain. They need roughly {cost}.")
 
 # %% ../../nbs/8_workflow/50_cli.ipynb #a821d488
 def _reproduce(arguments: Namespace) -> None:
