@@ -18,10 +18,11 @@ import torch
 from neurolit.core.device import choose_compute
 from neurolit.core.progress import progress
 from neurolit.core.recipes import load_recipe, parse_override
-from neurolit.data.manifest import read_manifest
+from neurolit.data.layout import Layout
+from neurolit.data.manifest_files import read_manifest
 from neurolit.data.splits import Part
 from neurolit.data.study import Study
-from neurolit.data.windows import Layout, cut_windows
+from neurolit.data.windows import cut_windows
 from neurolit.features.targets import compute_targets, resolve_target
 from neurolit.training.batches import Feed
 from neurolit.training.jobs import train_job

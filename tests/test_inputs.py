@@ -13,13 +13,15 @@ from neurolit.core.errors import InputError
 from neurolit.core.recipes import Recipe
 from neurolit.core.sections import Preprocessing
 from neurolit.data.blinks import band_pass
-from neurolit.data.manifest import Trial, read_manifest
+from neurolit.data.layout import Layout
+from neurolit.data.manifest import Trial
+from neurolit.data.manifest_files import read_manifest
 from neurolit.data.preprocessing import preprocess
 from neurolit.data.recordings import Recording
 from neurolit.data.splits import Part
 from neurolit.data.study import Study
 from neurolit.data.transcripts import Transcript
-from neurolit.data.windows import Layout, cut_windows
+from neurolit.data.windows import cut_windows
 from neurolit.workflow.bench_preprocess import simulate_raw
 from neurolit.workflow.check import check
 from neurolit.workflow.simulated_listeners import meg_helmet

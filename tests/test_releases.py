@@ -13,8 +13,9 @@ from scipy.io import savemat
 
 from neurolit.core.errors import InputError
 from neurolit.core.recipes import load_recipe
+from neurolit.data.layout import Layout, frames_of
 from neurolit.data.splits import split_study
-from neurolit.data.windows import Layout, cut_windows, frames_of
+from neurolit.data.windows import cut_windows
 from neurolit.datasets.catalogue import import_release
 from neurolit.datasets.releases import load_release
 from neurolit.features.targets import compute_targets, resolve_target

@@ -10,7 +10,8 @@ import pytest
 from neurolit.core.errors import InputError
 from neurolit.core.recipes import Recipe
 from neurolit.core.sections import Preprocessing
-from neurolit.data.manifest import Trial, read_manifest
+from neurolit.data.manifest import Trial
+from neurolit.data.manifest_files import read_manifest
 from neurolit.data.preprocessing import preprocess
 from neurolit.data.recordings import Recording, pick_sensors
 from neurolit.data.sensors import STANDARD_MONTAGE, canonical_name, map_channels

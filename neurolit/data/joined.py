@@ -14,9 +14,10 @@ from itertools import count
 
 from ..core.cache import digest
 from ..core.errors import InputError
+from .families import find_families
+from .hearings import Hearing
 from .manifest import Facts
-from .stimuli import find_families
-from .study import Hearing, Study
+from .study import Study
 
 # %% ../../nbs/1_data/10_joined.ipynb #fe2e060f
 def _by_name(studies: Sequence[Study]) -> dict[str, Study]:

@@ -16,12 +16,12 @@ from ..core.errors import InputError
 from ..core.sections import Preprocessing
 from .blinks import band_pass, remove_blinks
 from .formats import reading
+from .hearings import Hearing
 from .manifest import Facts
 from .recordings import Header, Recording, named_channels, pick_sensors
 from .scaling import equalise, robust_scale, whiten
 from .sensors import Sensors, canonical_name
 from .signals import Signal, read_signal, within
-from .study import Hearing
 from .tsss import has_sss_rank, maxwell_bases, tsss, why_not_tsss
 
 # %% ../../nbs/1_data/25_preprocessing.ipynb #acc45b38
@@ -120,8 +120,8 @@ def _helmet(
     placed = np.isfinite(header.positions).all(axis=1) & np.isin(header.kinds, ["mag", "grad"])
     helmet = sorted(set(np.flatnonzero(placed).tolist()) - left_out) if is_meg else []
     if reason := why_not_tsss(header, [header.kinds[index] for index in helmet]):
-        warning = " The recording's active shielding distorts its signal." * (is_meg and is_needed)
-        notes.append(f"tSSS was skipped: {reason}.{warning}")
+        warning = " The recording's active shielding distorts its signal."
+        notes.append(f"tSSS was skipped: {reason}.{warning if is_meg and is_needed else ''}")
         return []
     if not is_asked:
         notes.append("The recording was made with active shielding, so it needs tSSS.")

@@ -5,15 +5,17 @@
 # %% auto #0
 __all__ = ['Unlabelled', 'Candidates']
 
-# %% ../../nbs/1_data/30_unlabelled.ipynb #aaafd9f2
+# %% ../../nbs/1_data/30_unlabelled.ipynb #1c2500c3
+import math
 from collections import defaultdict
 from dataclasses import replace
 
 from ..core.errors import InputError, Problems
+from .hearings import find_onsets, line_up, placed
 from .manifest import Manifest, Trial
-from .splits import Part
+from .splits import Part, join_parts
 from .stimuli import Stimulus
-from .study import Study, find_onsets, line_up, misspelt_drops, placed, read_stimuli
+from .study import Study, misspelt_drops, read_stimuli
 
 # %% ../../nbs/1_data/30_unlabelled.ipynb #f1a83621
 class _Unknown(Stimulus):
@@ -55,17 +57,7 @@ class Unlabelled(Study):
             for each in self.hearings
         ]
 
-# %% ../../nbs/1_data/30_unlabelled.ipynb #5d3028b8
-def _merged(spans: set[tuple[str, float, float]]) -> list[Part]:
-    parts: list[Part] = []
-    for name, start, stop in sorted(spans):
-        if parts and parts[-1].stimulus == name and start <= parts[-1].stop:
-            parts[-1] = replace(parts[-1], stop=max(stop, parts[-1].stop))
-        elif start < stop:
-            parts.append(Part(name, start, stop, "test"))
-    return parts
-
-
+# %% ../../nbs/1_data/30_unlabelled.ipynb #83fc3319
 class Candidates(Study):
     """The speech of a manifest, as `parts`. It has no hearings."""
 
@@ -80,9 +72,8 @@ class Candidates(Study):
         heard = [(trial, named[trial.stimulus]) for trial in trials]
         self.stimuli = {stimulus.name: stimulus for _, stimulus in heard}
         self.family = {name: name for name in self.stimuli}
-        self.parts = _merged(
-            {
-                (s.name, t.stimulus_start, min(t.stimulus_stop or s.duration, s.duration))
-                for t, s in heard
-            }
+        spans = sorted(
+            (each.name, trial.stimulus_start, min(trial.stimulus_stop or math.inf, each.duration))
+            for trial, each in heard
         )
+        self.parts = join_parts(Part(*span, "test") for span in spans if span[1] < span[2])

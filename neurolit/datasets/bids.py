@@ -79,7 +79,8 @@ def add_trials(found: Importing) -> None:
                 # Only the header is read first, since a table of a resting run may have no rows.
                 if b"stim_file" in Path(events).read_bytes().partition(b"\n")[0].lower():
                     _add_recording(found, recording, Path(events))
-        silent += [recording.basename] * (len(found.trials) == before)
+        if len(found.trials) == before:
+            silent.append(recording.basename)
     problems.raise_any()
     if not found.trials and not found.missing:
         raise InputError(

@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['is_downloaded', 'Importing', 'finish']
 
-# %% ../../nbs/2_datasets/01_importing.ipynb #0a53fcb1
+# %% ../../nbs/2_datasets/01_importing.ipynb #4ca99370
 import os
 import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..core.errors import InputError
+from ..core.errors import InputError, listed
 from ..core.files import require_file
 from ..data.manifest import Manifest, Trial
 from .releases import Correction, Release
@@ -30,18 +30,13 @@ def is_downloaded(path: Path) -> bool:
 def _in_counting_order(name: str) -> list[Any]:
     return [int(part) if at % 2 else part for at, part in enumerate(re.split(r"([0-9]+)", name))]
 
-
-def _some(names: list[str], most: int = 4) -> str:
-    more = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more
-
 # %% ../../nbs/2_datasets/01_importing.ipynb #e1ce170e
 def _evenly_described(trials: list[Trial], notes: list[str]) -> list[Trial]:
     columns = ("audio", "words", "features")
     used = [c for c in columns if any(getattr(trial, c) is not None for trial in trials)]
     for column in used:
         if lacking := list(dict.fromkeys(t.stimulus for t in trials if getattr(t, column) is None)):
-            notes.append(f"Set aside for having no {column}: {_some(lacking)}.")
+            notes.append(f"Set aside for having no {column}: {listed(lacking, 4)}.")
             trials = [trial for trial in trials if getattr(trial, column) is not None]
     return trials if used else []
 
@@ -52,6 +47,16 @@ def _with_usable_split(trials: list[Trial], notes: list[str]) -> list[Trial]:
         return trials
     notes.append("The usual split needs stimuli that are not here, so the recipe's is used.")
     return [replace(trial, split="") for trial in trials]
+
+# %% ../../nbs/2_datasets/01_importing.ipynb #8033ac4c
+def _corrected(trial: Trial, fixes: dict[str, Any], release: str) -> Trial:
+    changes = {key: fixes[key] for key in fixes.keys() & {"delay", "drift_ppm", "scale", "split"}}
+    if shift := fixes.get("shift"):
+        if isinstance(trial.onset, str):
+            raise InputError(f"{release}: onsets are named events. Use delay, not shift.")
+        changes["onset"] = trial.onset + shift
+    place = trial.place or f"{release}, listener {trial.subject}, {trial.stimulus}"
+    return replace(trial, **changes, bads=(*trial.bads, *fixes.get("bads", ())), place=place)
 
 # %% ../../nbs/2_datasets/01_importing.ipynb #4850101b
 class Importing:
@@ -94,18 +99,7 @@ class Importing:
         if self.excludes(trial.subject, trial.session, trial.stimulus):
             return
         fixes = self.corrections(trial.subject, trial.session, trial.stimulus)
-        changes: dict[str, Any] = {
-            key: fixes[key] for key in ("delay", "drift_ppm", "scale", "split") if key in fixes
-        }
-        if shift := fixes.get("shift"):
-            if isinstance(trial.onset, str):
-                raise InputError(
-                    f"{self.release.name}: onsets are named events. Use delay, not shift."
-                )
-            changes["onset"] = trial.onset + shift
-        place = trial.place or f"{self.release.name}, listener {trial.subject}, {trial.stimulus}"
-        bads = (*trial.bads, *fixes.get("bads", ()))
-        self.trials.append(replace(trial, **changes, bads=bads, place=place))
+        self.trials.append(_corrected(trial, fixes, self.release.name))
 
     def set_aside(self, subject: str, stimulus: str, reason: str) -> None:
         """Note that a trial failed a check."""
@@ -136,8 +130,10 @@ def _missing_notes(found: Importing) -> list[str]:
         for path, subject in found.missing.items()
         if subject not in absent or not present
     ]
-    notes = [f"Not downloaded yet: listener(s) {_some(absent, 30)}."] if absent and present else []
-    return notes + ([f"Not downloaded yet: {len(files)} file(s): {_some(files)}."] if files else [])
+    notes = [f"Not downloaded yet: listener(s) {listed(absent, 30)}."] if absent and present else []
+    return notes + (
+        [f"Not downloaded yet: {len(files)} file(s): {listed(files, 4)}."] if files else []
+    )
 
 # %% ../../nbs/2_datasets/01_importing.ipynb #6f90f123
 def finish(found: Importing) -> Manifest:
@@ -146,19 +142,9 @@ def finish(found: Importing) -> Manifest:
     trials = sorted(found.trials, key=lambda t: (_in_counting_order(t.stimulus), t.subject))
     if not (trials := _evenly_described(trials, notes)):
         release = found.release
-        get = (
-            f"Run `neurolit fetch {release.default_root.name}`, or pass"
-            if release.download
-            else "Pass"
-        )
-        raise InputError(
-            " ".join(
-                [
-                    f"{found.root} holds no whole trial of {release.name}.",
-                    f"{get} the data set's folder as --root.",
-                    *notes[-5:],
-                ]
-            )
-        )
+        fetch = f"Run `neurolit fetch {release.default_root.name}`, or pass"
+        advice = f"{fetch if release.download else 'Pass'} the data set's folder as --root."
+        lack = f"{found.root} holds no whole trial of {release.name}."
+        raise InputError(" ".join([lack, advice, *notes[-5:]]))
     trials = _with_usable_split(trials, notes)
     return Manifest(found.release.facts, tuple(trials), (*_correction_notes(found, trials), *notes))

@@ -94,10 +94,8 @@ def _find_stretch(wav: Path, onsets: Array, offsets: Array) -> float:
 # %% ../../nbs/2_datasets/17_libribrain.ipynb #05ce5c25
 def _played_sound(wav: Path, times: Array, is_word: Array) -> Path | None:
     in_file, heard, durations = times.T
-    key, words = (
-        [1, file_digest(wav), times, is_word],
-        (in_file[is_word], (in_file + durations)[is_word]),
-    )
+    key = [1, file_digest(wav), times, is_word]
+    words = (in_file[is_word], (in_file + durations)[is_word])
     if not (stretch := cached_json("stretches", key, lambda: _find_stretch(wav, *words))):
         return None
 
@@ -120,10 +118,8 @@ _CHAPTERS = (12, 12, 12, 12, 15, 14, 14)  # in each book
 
 
 def _add_chapter(found: Importing, book: Path, session: int, cleaned: bool) -> None:
-    name, stem = (
-        f"{book.name}_{session}",
-        f"derivatives/events/sub-0_ses-{session}_task-{book.name}",
-    )
+    name = f"{book.name}_{session}"
+    stem = f"derivatives/events/sub-0_ses-{session}_task-{book.name}"
     path = max(book.glob(f"{stem}_run-?_events.tsv"), default=book / f"{stem}_run-1_events.tsv")
     if found.excludes("0", "", name) or not found.has("0", path):
         return

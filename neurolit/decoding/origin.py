@@ -15,12 +15,12 @@ from typing import Any
 from ..core.cache import digest
 from ..core.sections import Section
 from ..data.joined import Joined
+from ..data.layout import Layout, sensors_of
 from ..data.recordings import Recording
 from ..data.sensors import Sensors
 from ..data.splits import Part
 from ..data.stimuli import Stimulus
 from ..data.study import Study
-from ..data.windows import Layout, sensors_of
 from ..models.model import Blueprint
 
 # %% ../../nbs/6_decoding/17_origin.ipynb #169da637

@@ -13,10 +13,12 @@ import numpy as np
 
 from ..core.errors import InputError, Problems
 from ..core.recipes import Recipe
+from ..data.hearings import Hearing
+from ..data.layout import sensor_axis, sensors_of
 from ..data.sensors import Sensors
-from ..data.study import Hearing, Study
+from ..data.study import Study
 from ..data.units import language_code
-from ..data.windows import Windows, sensor_axis, sensors_of
+from ..data.windows import Windows
 from .origin import Origin
 from ..features.targets import SOUND_TARGETS
 from ..features.unit_features import WORD_TARGETS
@@ -71,10 +73,8 @@ def _strangers(cap: Sensors, known: list[str], origin: Origin) -> list[str]:
 
 def _known_only(hearing: Hearing, cap: Sensors, blueprint: Blueprint, origin: Origin) -> Hearing:
     strangers = _strangers(cap, blueprint.sensors, origin)
-    matched, needed = (
-        len(cap.names) - len(strangers),
-        min(origin.fewest, len(blueprint.sensors)) / 2,
-    )
+    matched = len(cap.names) - len(strangers)
+    needed = min(origin.fewest, len(blueprint.sensors)) / 2
     if matched < needed:
         raise InputError(
             f"{hearing.trial.place}: {matched} of the {len(cap.names)} sensors of {hearing.recording} "

@@ -13,8 +13,9 @@ import pandas as pd
 
 from ..core.cache import Array
 from ..core.device import Compute
+from ..data.layout import frames_of
 from ..data.signals import within
-from ..data.windows import Windows, frames_of
+from ..data.windows import Windows
 from ..models.model import Model
 from ..training.batches import Feed, chunks
 from ..training.scoring import predict
@@ -28,10 +29,8 @@ def predict_timeline(model: Model, windows: Windows, index: int, compute: Comput
     samples = np.minimum(passage.samples(starts), len(passage.signal.values) - length)
     table = pd.DataFrame({"passage": index, "sample": samples, "segment": -1})
     feed = Feed(replace(windows, table=table), model.blueprint.listeners, compute.device)
-    total, weight = (
-        np.zeros((len(span), model.shape.features), np.float32),
-        np.zeros(len(span), np.float32),
-    )
+    total = np.zeros((len(span), model.shape.features), np.float32)
+    weight = np.zeros(len(span), np.float32)
     fade = np.hanning(length + 2)[1:-1].astype(np.float32)
     for rows in chunks(len(starts), 64):
         predictions = predict(model.to(compute.device), feed, rows, compute).cpu().numpy()

@@ -66,10 +66,8 @@ def find_times(trace: Array, rate: float, pace: Pace) -> tuple[Array, Array]:
 def onset_f1(true: Array, predicted: Array) -> float:
     """Return the harmonic mean of the shares of each list that lie within 50 ms of the other."""
     near = np.abs(true[:, None] - predicted) <= 0.05 + 1e-9
-    recall, precision = (
-        near.any(axis=1).sum() / max(len(true), 1),
-        near.any(axis=0).sum() / max(len(predicted), 1),
-    )
+    recall = near.any(axis=1).sum() / max(len(true), 1)
+    precision = near.any(axis=0).sum() / max(len(predicted), 1)
     return float(2 * recall * precision / max(recall + precision, 1e-12))
 
 

@@ -21,10 +21,11 @@ from ..core.files import atomic
 from ..core.progress import progress
 from ..core.recipes import Recipe
 from ..core.sections import Preprocessing
+from ..data.hearings import Hearing
+from ..data.layout import sensor_axis
 from ..data.preprocessing import preprocess
 from ..data.signals import within
-from ..data.study import Hearing, Study
-from ..data.windows import sensor_axis
+from ..data.study import Study
 from .responses import LAGS, RATE, REACH, Pairing, Timing, best_line, line_scores
 
 # %% ../../nbs/7_evaluation/31_alignment.ipynb #e26008dc
@@ -97,10 +98,8 @@ class Alignment:
 
     def findings(self) -> list[str]:
         """Say what was found, and what to do."""
-        counts, found = (
-            self.table.verdict.value_counts(),
-            self.table[self.table.verdict != "unclear"],
-        )
+        counts = self.table.verdict.value_counts()
+        found = self.table[self.table.verdict != "unclear"]
         lines = [
             f"{counts.get('ok', 0)} trials are in step, {counts.get('off', 0)} are off, and "
             f"{counts.get('unclear', 0)} show too little response to tell."

@@ -60,10 +60,8 @@ def line_scores(pairing: Pairing, reconstruction: Array, span: range) -> tuple[A
 
     A lag holds at the trial's middle. A slant is the seconds that the lag grows from start to end.
     """
-    sound, edges = (
-        fft.irfft(pairing.sound, pairing.size),
-        np.linspace(span.start, span.stop, _PIECES + 1),
-    )
+    sound = fft.irfft(pairing.sound, pairing.size)
+    edges = np.linspace(span.start, span.stop, _PIECES + 1)
     piece = np.digitize(np.arange(pairing.size), edges) - 1
     pieces = fft.rfft(sound * (piece == np.arange(_PIECES)[:, None]), axis=1)
     matches = fft.irfft(reconstruction * pieces.conj(), pairing.size * _FINE, axis=1)

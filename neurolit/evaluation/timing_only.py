@@ -11,10 +11,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..data.layout import frames_of
 from ..data.preprocessing import Cleaned
 from ..data.sensors import Sensors
 from ..data.transcripts import Transcript
-from ..data.windows import Passage, Windows, frames_of
+from ..data.windows import Passage, Windows
 from ..decoding.word_timing import pulses
 from ..features.unit_features import tile
 
@@ -29,10 +30,8 @@ def _timing_signal(text: Transcript, rate: float, frames: int) -> Cleaned:
     ]
     values = np.stack([*edges, spoken], axis=1) @ np.random.default_rng(0).normal(size=(3, 12))
     angles = np.arange(12) * np.pi / 6
-    names, places = (
-        tuple(f"T{n:02}" for n in range(12)),
-        np.stack([np.cos(angles), np.sin(angles)], axis=1),
-    )
+    names = tuple(f"T{n:02}" for n in range(12))
+    places = np.stack([np.cos(angles), np.sin(angles)], axis=1)
     return Cleaned(values.astype(np.float16), Sensors(names, ("eeg",) * 12, 0.8 * places), [], {})
 
 

@@ -17,11 +17,11 @@ from ..core.errors import InputError
 from ..core.pretrained import model_key
 from ..core.progress import progress
 from ..core.recipes import Recipe
+from ..data.layout import frames_of
 from ..data.resampling import resample
 from ..data.splits import Part
 from ..data.stimuli import AUDIO_RATE, Stimulus, read_audio, read_features
 from ..data.study import Study
-from ..data.windows import frames_of
 from .acoustics import envelope, mel
 from .wav2vec2 import wav2vec2
 

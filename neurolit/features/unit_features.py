@@ -27,10 +27,10 @@ from neurolit.features.word_vectors import (
     vectors_from_transcripts,
 )
 
-# %% ../../nbs/3_features/15_unit_features.ipynb #36badadf
+# %% ../../nbs/3_features/15_unit_features.ipynb #6021e4be
 WORD_TARGETS = ("w2v", "gpt", "concat", "cross-attention")
 
-
+# %% ../../nbs/3_features/15_unit_features.ipynb #b4a29845
 @dataclass(frozen=True, eq=False)
 class UnitFeatures:
     """The raw features of a word target: the word vector, then the language model's state.

@@ -12,11 +12,11 @@ from dataclasses import replace
 from ..core.cache import Array, cached_array
 from ..core.progress import progress
 from ..core.recipes import Recipe
+from ..data.layout import frames_of
 from ..data.splits import Part
 from ..data.study import Study
 from ..data.transcripts import Transcript
 from ..data.units import decoding_unit, to_units
-from ..data.windows import frames_of
 from .unit_features import UnitFeatures, make_unit_features, tile
 from .word_vectors import WordVectors
 

@@ -54,7 +54,7 @@ class Drives(nn.Module):
         self.register_buffer("axes", torch.zeros(inputs, min(inputs, 32)))
         self.register_buffer("knots", torch.linspace(0, 1, 33))
         self.register_buffer("gains", torch.ones(5))
-        self.width = self.axes.shape[1] + len(self.gains) * has_context
+        self.width = self.axes.shape[1] + (len(self.gains) if has_context else 0)
 
     def _levels(self, components: Tensor) -> Tensor:
         return level_features(quantile_of(components[..., 0], self.knots), self.rate)

@@ -34,6 +34,20 @@ class Projection(nn.Module):
         projected: Tensor = self.conv(torch.cat([linear, saturating.tanh()], dim=-1))
         return projected - projected.mean(dim=-2, keepdim=True)
 
+# %% ../../nbs/4_models/21_target_head.ipynb #3df37351
+def _sums(target: Array, skips_silence: bool) -> Array:
+    """Return each feature's count, sum and sum of squares, shape (3, inputs)."""
+    sums = np.zeros((3, target.shape[1]))
+    for block in np.array_split(target, len(target) // 4096 + 1):
+        frames = (block[block.any(axis=1)] if skips_silence else block).astype(np.float64)
+        sums[0] += len(frames)
+        sums[1:] += frames.sum(axis=0), (frames**2).sum(axis=0)
+    release_pages(target)
+    return sums
+
+# %% ../../nbs/4_models/21_target_head.ipynb #be369066
+_FUSIONS = {"concat": ConcatFusion, "cross-attention": CrossAttentionFusion}
+
 # %% ../../nbs/4_models/21_target_head.ipynb #c614e925
 class TargetHead(nn.Module):
     """Maps a raw target (..., time, inputs) to (..., time, `features`).
@@ -47,17 +61,13 @@ class TargetHead(nn.Module):
 
     def __init__(self, settings: Target, inputs: int, static: int, rate: float) -> None:
         super().__init__()
-        self.is_pooled, self.has_silence = (
-            settings.name == "wav2vec2",
-            settings.name in WORD_TARGETS,
-        )
+        self.is_pooled = settings.name == "wav2vec2"
+        self.has_silence = settings.name in WORD_TARGETS
         self.has_context = bool(settings.projection) and not self.has_silence
         self.register_buffer("mean", torch.zeros(inputs))
         self.register_buffer("scale", torch.ones(inputs))
         self.layers, self.features = nn.Sequential(), inputs
-        if fusion := {"concat": ConcatFusion, "cross-attention": CrossAttentionFusion}.get(
-            settings.name
-        ):
+        if fusion := _FUSIONS.get(settings.name):
             self.layers.append(fused := fusion(static, inputs - static))
             self.features = fused.width
         if settings.projection:
@@ -68,18 +78,7 @@ class TargetHead(nn.Module):
 
     def fit(self, targets: Iterable[Array]) -> None:
         """Take the statistics from training targets of shape (frames, inputs)."""
-        sums = np.zeros((3, len(self.mean)))
-        for target in targets:
-            for block in np.array_split(target, len(target) // 4096 + 1):
-                frames = (block[block.any(axis=1)] if self.has_silence else block).astype(
-                    np.float64
-                )
-                sums += [
-                    np.full(len(self.mean), len(frames)),
-                    frames.sum(axis=0),
-                    (frames**2).sum(axis=0),
-                ]
-            release_pages(target)
+        sums = sum((_sums(each, self.has_silence) for each in targets), np.zeros((3, 1)))
         count, total, squares = sums.sum(axis=1, keepdims=True) if self.is_pooled else sums
         mean, power = total / np.maximum(count, 1), squares / np.maximum(count, 1)
         variance = np.where(power - mean**2 > 1e-12 * power, power - mean**2, 1)  # 1 for a constant

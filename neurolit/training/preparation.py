@@ -15,10 +15,11 @@ import pandas as pd
 from ..core.cache import Array
 from ..core.errors import InputError, Problems
 from ..core.recipes import Recipe
+from ..data.layout import Layout
 from ..data.splits import Part, split_study
 from ..data.study import Study
 from ..data.transcripts import Transcript
-from ..data.windows import Layout, Windows, cut_windows
+from ..data.windows import Windows, cut_windows
 from ..features.targets import compute_targets, resolve_target
 from ..features.unit_features import WORD_TARGETS, UnitFeatures
 from ..features.word_targets import compute_word_targets, part_units
@@ -31,10 +32,8 @@ class Plan(Layout):
 
     def listeners(self, split: str) -> list[str]:
         """Return the listeners who heard at least a window of `split`."""
-        parts, window = (
-            [part for part in self.parts if part.split == split],
-            self.recipe.segments.window,
-        )
+        parts = [part for part in self.parts if part.split == split]
+        window = self.recipe.segments.window
         heard = {
             hearing.trial.subject
             for hearing in self.study.hearings

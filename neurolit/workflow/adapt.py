@@ -19,9 +19,10 @@ from ..core.device import Compute, choose_compute
 from ..core.errors import InputError
 from ..core.progress import log
 from ..core.recipes import load_recipe
+from ..data.hearings import placed
 from ..data.manifest import Manifest
 from ..data.splits import split_study
-from ..data.study import Study, placed
+from ..data.study import Study
 from ..data.windows import Windows
 from ..decoding.identity import Identity, model_for
 from ..decoding.origin import Origin, descend, find_origin
@@ -108,7 +109,9 @@ def _held_out(prepared: Prepared, origin: Origin) -> tuple[str, Windows] | None:
             )
         elif part.split == "test":
             fresh.append(index)
-    unchecked = " (whether the model knows its speech was not recorded)" * (origin.speech is None)
+    unchecked = (
+        " (whether the model knows its speech was not recorded)" if origin.speech is None else ""
+    )
     validated = training_sets(windows, study.listeners)[1].table.segment
     pools = {
         f"test{unchecked}": segments.part.isin(fresh),

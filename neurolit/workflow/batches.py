@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['list_jobs', 'Failure', 'complete', 'run_batch', 'Experiment']
 
-# %% ../../nbs/8_workflow/27_batches.ipynb #cedb0eac
+# %% ../../nbs/8_workflow/27_batches.ipynb #f1322096
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -16,7 +16,7 @@ from pathlib import Path
 import pandas as pd
 
 from ..core.errors import InputError
-from ..core.files import DiskFull
+from ..core.files import DiskFull, require_writable
 from ..core.formats import write_versioned
 from ..core.progress import log
 from ..evaluation.results import RESULTS_FORMAT
@@ -42,7 +42,7 @@ def list_jobs(experiments: Sequence[Experiment], overwrite: bool = False) -> pd.
     tasks, rows = list_tasks(open_experiments(experiments, overwrite)), []
     for task, (seconds, size) in zip(tasks, estimate(tasks), strict=True):
         before = ", ".join(
-            each.name + f" in {each.output.folder}" * (each.output is not task.output)
+            each.name if each.output is task.output else f"{each.name} in {each.output.folder}"
             for each in task.waits_for
         )
         rows.append(
@@ -67,7 +67,7 @@ class Failure:
         return str(self.cause) if is_plain else f"{type(self.cause).__name__}: {self.cause}"
 
     def __str__(self) -> str:
-        skipped = f" ({len(self.skipped)} more skipped)" * bool(self.skipped)
+        skipped = f" ({len(self.skipped)} more skipped)" if self.skipped else ""
         return f"{self.out}: the job '{self.job}' failed{skipped}: {self.error}"
 
 
@@ -112,7 +112,8 @@ def _as_they_end(tasks: Sequence[Task], workers: list[Worker]) -> Iterator[tuple
 def _dependents(task: Task, tasks: Sequence[Task]) -> list[Task]:
     found = [task]
     for each in tasks:
-        found += [each] * any(before in found for before in each.waits_for)
+        if any(before in found for before in each.waits_for):
+            found.append(each)
     return found[1:]
 
 # %% ../../nbs/8_workflow/27_batches.ipynb #41f674d5
@@ -150,7 +151,7 @@ def complete(experiments: Mapping[Output, Sequence[Test]]) -> list[Failure]:
     if not (tasks := [task for task in list_tasks(experiments) if not task.done]):
         return []
     for output in dict.fromkeys(task.output for task in tasks):
-        output.require_writable()
+        require_writable(output.folder)
     with open_workers() as workers:
         return list(_execute(tasks, workers))
 

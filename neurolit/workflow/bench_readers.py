@@ -19,7 +19,7 @@ from praatio import textgrid
 from scipy.signal import resample_poly
 
 from ..core.cache import Array
-from ..data.manifest import read_manifest
+from ..data.manifest_files import read_manifest
 from ..data.recordings import Recording
 from ..data.resampling import resample
 from ..data.signals import read_signal

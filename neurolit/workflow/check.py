@@ -15,11 +15,11 @@ from typing import Any, TypeVar
 from ..core.errors import InputError, Problems
 from ..core.recipes import Recipe, builtin_recipes, load_recipe
 from ..core.settings import load_settings
+from ..data.layout import sensor_axis
 from ..data.manifest import PartlyUsable
 from ..data.preprocessing import preprocess
 from ..data.splits import split_study
 from ..data.study import Study
-from ..data.windows import sensor_axis
 from ..features.targets import resolve_target
 from ..training.preparation import Plan, plan
 from ..training.protocols import file_label

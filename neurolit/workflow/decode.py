@@ -17,8 +17,8 @@ from ..core.device import choose_compute
 from ..core.errors import InputError
 from ..core.formats import write_versioned
 from ..core.progress import log
+from ..data.hearings import placed
 from ..data.manifest import Manifest
-from ..data.study import placed
 from ..data.unlabelled import Unlabelled
 from ..data.windows import Windows
 from ..decoding.identity import Identity, Recognition, model_for

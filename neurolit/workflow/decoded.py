@@ -18,11 +18,12 @@ import pandas as pd
 from ..core.device import Compute
 from ..core.errors import InputError, Problems
 from ..core.progress import log
+from ..data.hearings import Hearing
+from ..data.layout import Layout, frames_of
 from ..data.manifest import Manifest
-from ..data.study import Hearing
 from ..data.transcripts import read_transcript
 from ..data.unlabelled import Candidates, Unlabelled
-from ..data.windows import Layout, Windows, frames_of
+from ..data.windows import Windows
 from ..decoding.identity import Recognition, model_for
 from ..decoding.search import BeamSearch
 from ..decoding.suiting import check_speech, check_width, suit_sensors
@@ -159,11 +160,9 @@ def text_table(
     """Decode each trial of the one listener whose `own` windows these are."""
     assert decoder.words is not None
     (subject,), recipe = own.listeners, own.recipe
-    model, rate, tables = (
-        model_for(decoder.model, subject, who.known_as),
-        recipe.preprocessing.rate,
-        [],
-    )
+    model = model_for(decoder.model, subject, who.known_as)
+    rate = recipe.preprocessing.rate
+    tables = []
     if recipe.text.times == "predicted":
         timer = model_for(_timer(decoder, who), subject, None)
         timed = windows_for(timer, decoder.origin, study, study.parts)

@@ -5,19 +5,20 @@
 # %% auto #0
 __all__ = ['DECODER_FILES', 'Destination', 'Decoder', 'load_decoder']
 
-# %% ../../nbs/8_workflow/15_decoder.ipynb #836dac03
+# %% ../../nbs/8_workflow/15_decoder.ipynb #4d2a1e51
 import html
 import shutil
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory, TemporaryFile
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from ..core.errors import InputError
+from ..core.errors import InputError, listed
+from ..core.files import require_writable
 from ..core.formats import read_versioned
 from ..decoding.origin import Origin, guess_origin
 from neurolit.decoding.saved_model import (
@@ -58,14 +59,7 @@ class Destination:
                 f"{found[0]} is there already. Choose another --out, or pass --overwrite (in Python, "
                 "overwrite=True)."
             )
-        try:
-            TemporaryFile(
-                dir=next(p for p in (self.folder, *self.folder.parents) if p.exists())
-            ).close()
-        except OSError as error:
-            raise InputError(
-                f"{self.folder} cannot be written ({error.strerror}). Choose another --out."
-            ) from None
+        require_writable(self.folder)
 
     @contextmanager
     def writing(self) -> Iterator[Path]:
@@ -87,21 +81,17 @@ def _is_record(path: Path) -> bool:
     except InputError:
         return False
 
-# %% ../../nbs/8_workflow/15_decoder.ipynb #a10a3379
-def _some(names: Collection[str]) -> str:
-    return ", ".join(list(names)[:12]) + f", ... ({len(names)})" * (len(names) > 12)
-
-
+# %% ../../nbs/8_workflow/15_decoder.ipynb #92130bda
 def _facts(model: Model, origin: Origin, words: WordKit | None) -> dict[str, str]:
     recipe, sensors = model.blueprint.recipe, model.blueprint.sensors
-    cap = "any cap" if takes_any_sensors(model) else f"by name ({_some(sensors)})"
+    cap = "any cap" if takes_any_sensors(model) else f"by name ({listed(sensors, 12)})"
     vocabulary = words and words.vocabulary
     return {
         "recipe": f"{recipe.name} {recipe.variant}".strip(),
         "encoder": f"{recipe.encoder.name}, on windows of {recipe.segments.window:g} s",
         "target": f"{recipe.target.name}, {model.blueprint.target_width} wide",
         "sensors": f"{name_kinds(origin.kinds) or 'of an unknown kind'}, {cap}",
-        "listeners": _some(origin.people),
+        "listeners": listed(origin.people, 12),
         "decodes": "best matches"
         + (f", and text in {len(vocabulary)} units" if vocabulary else ""),
     }
@@ -151,9 +141,9 @@ class Decoder:
                 write_csv(self.gain, draft / "gain.csv")
 
     def _shown(self) -> tuple[str, list[pd.DataFrame]]:
-        study = (
-            f"{self.origin.study or 'an unrecorded study'}{' (simulated)' * self.origin.simulated}"
-        )
+        study = self.origin.study or "an unrecorded study"
+        if self.origin.simulated:
+            study += " (simulated)"
         facts = pd.DataFrame({"": _facts(self.model, self.origin, self.words)})
         title = f"Decoder {'adapted' if self.origin.adapted else 'trained'} on {study}"
         return title, [facts, *([] if self.gain is None else [_gain_summary(self.gain)])]

@@ -114,7 +114,7 @@ def _training(shapes: _Shapes, job: Job) -> float:
     count = min(heard, shapes.windows["train", ""]) if settings.epoch == "segments" else heard
     count = min(count, settings.max_steps * settings.batch_size or count)
     is_pretrained = settings.method in ("biot", "cl-cs") and not job.parent
-    stages = [2 * settings.patience, settings.pretraining_epochs * is_pretrained]
+    stages = [2 * settings.patience, settings.pretraining_epochs if is_pretrained else 0]
     epochs = sum(min(each, settings.max_epochs) for each in stages)
     return model["fixed"] + heard * once + epochs * count * max(model["window"] - once, 0)
 

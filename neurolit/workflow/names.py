@@ -12,7 +12,8 @@ from pathlib import Path
 from ..core.errors import InputError, unknown
 from ..core.files import read_toml
 from ..data.joined import Joined
-from ..data.manifest import Manifest, Reads, read_manifest
+from ..data.manifest import Manifest
+from ..data.manifest_files import Reads, read_manifest
 from ..data.study import Study
 from ..datasets.catalogue import import_release, release_in
 from ..datasets.releases import load_release, release_names

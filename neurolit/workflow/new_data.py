@@ -6,23 +6,23 @@
 __all__ = ['FREE_TO_DECODE', 'FREE_TO_ADAPT', 'Trials', 'with_settings', 'saved_vectors', 'as_manifest', 'ids_in', 'open_trials',
            'windows_for']
 
-# %% ../../nbs/8_workflow/16_new_data.ipynb #f6d7d915
+# %% ../../nbs/8_workflow/16_new_data.ipynb #78b5e4aa
 from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-import pandas as pd
-
 from ..core.cache import Array
 from ..core.errors import InputError
-from ..core.recipes import Recipe, load_recipe
+from ..core.recipes import flatten, load_recipe
 from ..data.joined import Joined
-from ..data.manifest import Facts, Manifest, Reads, Trial
+from ..data.layout import Layout
+from ..data.manifest import Facts, Manifest, Trial
+from ..data.manifest_files import Reads
 from ..data.splits import Part
 from ..data.study import Study
-from ..data.windows import Layout, Windows, cut_windows
+from ..data.windows import Windows, cut_windows
 from ..decoding.identity import Identity, Recognition, recognise
 from ..decoding.origin import Origin
 from ..decoding.suiting import on_axis, suit_sensors
@@ -46,22 +46,15 @@ FREE_TO_ADAPT = (
 )
 
 
-def _flat(recipe: Recipe) -> dict[str, Any]:
-    (flat,) = pd.json_normalize(recipe.model_dump(exclude={"variant"})).to_dict("records")
-    return dict(flat)
-
-
 def with_settings(
     decoder: Decoder, overrides: Mapping[str, Any] | None, free: Sequence[str]
 ) -> Decoder:
     """Return `decoder` with `overrides`, whose keys must start with one of `free`."""
     old, model = decoder.model.blueprint.recipe, copy(decoder.model)
-    new, before = load_recipe(old, overrides), _flat(old)
-    for key, value in _flat(new).items():
+    new, before = load_recipe(old, overrides), flatten(old.model_dump())
+    for key, value in flatten(new.model_dump(exclude={"variant"})).items():
         if value != before[key] and (key == "training.score" or not key.startswith(tuple(free))):
-            choices = ", ".join(
-                each.replace(".", ".*") if each[-1] == "." else each for each in free
-            )
+            choices = ", ".join(f"{each}*" if each.endswith(".") else each for each in free)
             raise InputError(
                 f"the model was trained with {key} = {before[key]!r}, which cannot change now. Train "
                 f"another with `neurolit run`. These can change: {choices}."

@@ -41,7 +41,8 @@ def _recordings(windows: Windows, subject: str) -> list[dict[str, Any]]:
         facts = {"stimuli": [], "sensors": len(signal.sensors.names), **signal.record}
         places = signal.sensors.positions.round(3).tolist() if signal.record["removed"] else []
         stimuli = described.setdefault(id(signal), facts | {"positions": places})["stimuli"]
-        stimuli += [stimulus] * (stimulus not in stimuli)
+        if stimulus not in stimuli:
+            stimuli.append(stimulus)
     return list(described.values())
 
 # %% ../../nbs/8_workflow/13_outcomes.ipynb #18142f7e

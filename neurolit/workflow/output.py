@@ -14,7 +14,6 @@ from dataclasses import asdict
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
-from tempfile import TemporaryFile
 from typing import Any
 
 import tomli_w
@@ -77,10 +76,11 @@ def _describe(plan: Plan) -> dict[str, Any]:
 def default_folder(plan: Plan) -> Path:
     """Return where the results of `plan` go when no folder is named."""
     recipe = plan.recipe
-    suffixes = [digest(recipe.variant)[:6]] * bool(recipe.variant) + [f"seed{recipe.seed}"] * bool(
-        recipe.seed
-    )
-    name = "-".join([file_label(recipe.name), *suffixes])
+    name = file_label(recipe.name)
+    if recipe.variant:
+        name += f"-{digest(recipe.variant)[:6]}"
+    if recipe.seed:
+        name += f"-seed{recipe.seed}"
     return load_settings().reports_dir / file_label(plan.study.name) / name
 
 # %% ../../nbs/8_workflow/10_output.ipynb #43febdd2
@@ -112,7 +112,10 @@ def _holds(folder: Path, identity: str, overwrite: bool) -> bool:
 
 
 def _remove(path: Path) -> None:
-    shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
 
 # %% ../../nbs/8_workflow/10_output.ipynb #b89cb338
 def _model_files(folder: Path) -> set[Path]:
@@ -123,7 +126,10 @@ def _model_files(folder: Path) -> set[Path]:
 def _is_whole(files: Collection[Path]) -> bool:
     try:
         for path in files:
-            json.loads(path.read_bytes()) if path.suffix == ".json" else safe_open(path, "numpy")
+            if path.suffix == ".json":
+                json.loads(path.read_bytes())
+            else:
+                safe_open(path, "numpy")
     except (FileNotFoundError, ValueError, SafetensorError):
         return False
     return True
@@ -142,16 +148,6 @@ class Folder:
     def is_ours(self) -> bool:
         """Say whether the folder holds this experiment. Raise if it holds what must be kept."""
         return _holds(self.folder, self.identity, self.overwrite)
-
-    def require_writable(self) -> None:
-        """Make the folder, or say why that cannot be done."""
-        try:
-            self.folder.mkdir(parents=True, exist_ok=True)
-            TemporaryFile(dir=self.folder).close()
-        except OSError as error:
-            raise InputError(
-                f"{self.folder} cannot be written ({error.strerror}). Choose another --out."
-            ) from None
 
     def lock(self, name: str) -> FileLock:
         """Return a lock that other runs in this folder respect."""

@@ -179,7 +179,7 @@ class Listener:
         )
         return raw.add_channels([others], force_update_info=True)
 
-
+# %% ../../nbs/8_workflow/31_simulated_listeners.ipynb #f12f7c5e
 def new_listener(kind: str, snr: float, rng: np.random.Generator, induced: int = 0) -> Listener:
     """Draw a listener with `eeg` or `meg` sensors, whose signal-to-noise ratio is about `snr`."""
     info = eeg_cap(RATE, "biosemi64") if kind == "eeg" else meg_helmet(RATE)

@@ -5,8 +5,8 @@
 # %% auto #0
 __all__ = ['Story', 'read_stories', 'simulate']
 
-# %% ../../nbs/8_workflow/32_simulation.ipynb #91b8a987
-from collections.abc import Sequence
+# %% ../../nbs/8_workflow/32_simulation.ipynb #fb941385
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -27,7 +27,13 @@ from ..data.transcripts import Transcript, read_transcript
 from ..data.units import decoding_unit, separator, to_units
 from ..features.language_model import LanguageModel
 from ..features.unit_features import UnitFeatures
-from .simulated_listeners import MEANINGS, drives, new_listener, nonlinear_drives
+from neurolit.workflow.simulated_listeners import (
+    MEANINGS,
+    Listener,
+    drives,
+    new_listener,
+    nonlinear_drives,
+)
 from .simulated_speech import make_story, speak
 
 # %% ../../nbs/8_workflow/32_simulation.ipynb #219e640f
@@ -77,6 +83,16 @@ def _meanings(texts: Sequence[Transcript | None], name: str, language: str) -> l
         halves.append(components / components.std(axis=0))
     return np.split(np.hstack(halves), np.cumsum([len(text) for text in units])[:-1])
 
+# %% ../../nbs/8_workflow/32_simulation.ipynb #d42d22e7
+def _drives_of(
+    stories: Sequence[Story], language: str, language_model: str, nonlinear: bool
+) -> Iterable[Array]:
+    if nonlinear:
+        return (nonlinear_drives(np.asarray(story.sound)) for story in stories)
+    texts = [story.words and to_units(story.words, decoding_unit(language)) for story in stories]
+    meanings = _meanings(texts, language_model, language) if language_model else [None] * len(texts)
+    return map(drives, [story.sound for story in stories], texts, meanings)
+
 # %% ../../nbs/8_workflow/32_simulation.ipynb #8d4699eb
 def _write_story(story: Story, folder: Path) -> dict[str, str]:
     (folder / "stimuli").mkdir(exist_ok=True)
@@ -91,6 +107,25 @@ def _write_story(story: Story, folder: Path) -> dict[str, str]:
     return columns
 
 
+def _write_study(
+    folder: Path,
+    stories: Sequence[Story],
+    driven: Iterable[Array],
+    people: Sequence[Listener],
+    rng: np.random.Generator,
+) -> None:
+    rows = []
+    (folder / "recordings").mkdir()
+    for story, drive in zip(progress(stories, "Simulating", "story"), driven, strict=True):
+        columns = {"onset": "trigger:1", **_write_story(story, folder)}
+        for number, listener in enumerate(people, 1):
+            path = f"recordings/{number:02}_{story.name}_raw.fif"
+            listener.hear(drive, rng.uniform(1, 3), rng).save(folder / path)
+            rows.append({"subject": f"{number:02}", "recording": path, **columns})
+    table = pd.DataFrame(rows).sort_values("subject", kind="stable")
+    table.to_csv(folder / "trials.csv", index=False)
+
+# %% ../../nbs/8_workflow/32_simulation.ipynb #a40ec1db
 def _check_request(folder: Path, listeners: int, stories: int, minutes: float, snr: float) -> None:
     if folder.exists() and (folder.is_file() or any(folder.iterdir())):
         raise InputError(f"{folder} is not an empty folder. Name a new one.")
@@ -131,39 +166,19 @@ def simulate(
         Whether the listeners answer the sound alone, with adaptation, thresholds and induced rhythms.
     """
     _check_request(folder := Path(folder), listeners, stories, minutes, snr)
-    rng, rows = np.random.default_rng(seed), []
+    rng = np.random.default_rng(seed)
     heard = read_stories(Path(speech)) if speech else _made_up_stories(stories, 60 * minutes, rng)
     if nonlinear and (language_model or any(story.sound is None for story in heard)):
         raise InputError("non-linear listeners need every story's sound, and no language model.")
-    texts = [story.words and to_units(story.words, decoding_unit(language)) for story in heard]
-    meanings = _meanings(texts, language_model, language) if language_model else [None] * len(heard)
+    driven = _drives_of(heard, language, language_model, nonlinear)
     folder.mkdir(parents=True, exist_ok=True)
     with (
         mne.use_log_level("ERROR"),
         TemporaryDirectory(dir=folder, prefix=".draft-") as name,
     ):
-        draft, people = (
-            Path(name),
-            [new_listener(sensors, snr, rng, 4 * nonlinear) for _ in range(listeners)],
-        )
-        (draft / "recordings").mkdir()
-        for story, text, meaning in zip(
-            progress(heard, "Simulating", "story"), texts, meanings, strict=True
-        ):
-            columns, sound = _write_story(story, draft), story.sound
-            drive = (
-                nonlinear_drives(np.asarray(sound)) if nonlinear else drives(sound, text, meaning)
-            )
-            for number, listener in enumerate(people, 1):
-                path = f"recordings/{number:02}_{story.name}_raw.fif"
-                listener.hear(drive, rng.uniform(1, 3), rng).save(draft / path)
-                rows.append(
-                    {"subject": f"{number:02}", "recording": path, "onset": "trigger:1", **columns}
-                )
-        pd.DataFrame(rows).sort_values("subject", kind="stable").to_csv(
-            draft / "trials.csv", index=False
-        )
-        for written in draft.iterdir():
+        people = [new_listener(sensors, snr, rng, 4 if nonlinear else 0) for _ in range(listeners)]
+        _write_study(Path(name), heard, driven, people, rng)
+        for written in Path(name).iterdir():
             written.rename(folder / written.name)
     facts = {"name": "simulation", "language": language, "line_frequency": 50, "simulated": True}
     write_text(folder / "manifest.toml", tomli_w.dumps(facts | {"trials": "trials.csv"}))

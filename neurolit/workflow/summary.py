@@ -5,11 +5,11 @@
 # %% auto #0
 __all__ = ['Summary', 'summarise']
 
-# %% ../../nbs/8_workflow/01_summary.ipynb #b9e5db77
+# %% ../../nbs/8_workflow/01_summary.ipynb #bb91c133
 import html
 import textwrap
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -17,7 +17,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from ..core.errors import listed
 from ..core.recipes import Recipe
+from ..data.layout import Layout
 from ..data.manifest import SPLITS
 from ..data.preprocessing import Cleaned
 from ..data.recordings import named_channels, pick_sensors
@@ -25,7 +27,7 @@ from ..data.sensors import Sensors, canonical_name
 from ..data.splits import Part
 from ..data.study import Study
 from ..data.units import decoding_unit, to_units
-from ..data.windows import Layout, hearing_windows
+from ..data.windows import hearing_windows
 from ..features.word_vectors import vectors_from_corpus, vectors_from_file
 
 if TYPE_CHECKING:
@@ -44,7 +46,7 @@ class Summary:
 
     def _sections(self) -> dict[str, pd.DataFrame | list[str]]:
         hours = sum(each.stop - each.start for each in self.study.hearings) / 3600
-        alone = " --protocol within" * (len(self.study.listeners) == 1)
+        alone = " --protocol within" if len(self.study.listeners) == 1 else ""
         overview = [
             f"{len(self.study.hearings)} trials, {hours:.2f} hours of listening.",
             f"It can run with --recipe {self.recipe.name}{alone} (target: {self.recipe.target.name}).",
@@ -115,13 +117,6 @@ def _amplitude(kind: str, values: list[float]) -> str:
     )
     return f"amplitude {text}{doubt}"
 
-
-def _listed(names: Iterable[str], most: int = 80) -> str:
-    unique = list(dict.fromkeys(names))
-    return ", ".join(unique[:most]) + (
-        f" and {len(unique) - most} more" if len(unique) > most else ""
-    )
-
 # %% ../../nbs/8_workflow/01_summary.ipynb #af45d6da
 def _sensors(study: Study, recipe: Recipe) -> Iterator[str]:
     used: dict[str, set[str]] = defaultdict(set)
@@ -141,15 +136,14 @@ def _sensors(study: Study, recipe: Recipe) -> Iterator[str]:
             amplitudes[kind].append(header.amplitudes[kind] * abs(hearing.trial.scale))
         in_drops = named_channels(header, dropped)[0]
         for index in sorted(set(range(len(header.names))) - set(picks)):
-            placed, kind = np.isfinite(header.positions[index]).all(), header.kinds[index]
-            reason = "marked bad" if placed else "no position"
-            reason = (
-                "drop_channels"
-                if index in in_drops
-                else reason
-                if kind in kinds
-                else f"type {kind}"
-            )
+            if index in in_drops:
+                reason = "drop_channels"
+            elif header.kinds[index] not in kinds:
+                reason = f"type {header.kinds[index]}"
+            else:
+                reason = (
+                    "marked bad" if np.isfinite(header.positions[index]).all() else "no position"
+                )
             unused[reason].append(header.names[index])
         notes += header.notes
     for kind, names in used.items():
@@ -157,9 +151,9 @@ def _sensors(study: Study, recipe: Recipe) -> Iterator[str]:
     everywhere = set().union(*used.values())
     for reason, channels in unused.items():
         if never := [name for name in channels if canonical_name(name) not in everywhere]:
-            yield f"Never used as input ({reason}): {_listed(never)}."
+            yield f"Never used as input ({reason}): {listed(never, 80)}."
         if sometimes := [name for name in channels if canonical_name(name) in everywhere]:
-            yield f"Left out of some trials ({reason}): {_listed(sometimes)}."
+            yield f"Left out of some trials ({reason}): {listed(sometimes, 80)}."
     yield from dict.fromkeys(notes)
 
 # %% ../../nbs/8_workflow/01_summary.ipynb #e7f5f567
@@ -182,20 +176,18 @@ def _words(study: Study, recipe: Recipe, parts: Sequence[Part]) -> Iterator[str]
             vectors_from_file(path) if target.word_vectors else vectors_from_corpus(path, unit)
         )
         spoken = {each for split in units.values() for each in split}
-        source, known = (
-            vectors.source,
-            {each for each in spoken if not vectors.unknown_rate([each])},
-        )
+        source = vectors.source
+        known = {each for each in spoken if not vectors.unknown_rate([each])}
     for split, spoken_in_split in units.items():
         if missing := Counter(each for each in spoken_in_split if each not in known):
             share, commonest = missing.total() / len(spoken_in_split), dict(missing.most_common())
-            yield f"Unknown to {source}: {share:.1%} of {split} {unit}s ({_listed(commonest, 8)})."
+            yield f"Unknown to {source}: {share:.1%} of {split} {unit}s ({listed(commonest, 8)})."
 
 # %% ../../nbs/8_workflow/01_summary.ipynb #ad7612c9
 def summarise(study: Study, recipe: Recipe, parts: Sequence[Part]) -> Summary:
     """Describe a study that has passed its checks."""
-    ignored = _listed(column for hearing in study.hearings for column in hearing.trial.other)
-    more = [f"And {len(study.notes) - 30} more, in `study.notes`."] * (len(study.notes) > 30)
+    ignored = listed((column for each in study.hearings for column in each.trial.other), 80)
+    more = [f"And {len(study.notes) - 30} more, in `study.notes`."] if study.notes[30:] else []
     findings = {
         "Sensors": list(_sensors(study, recipe)),
         "Words": list(_words(study, recipe, parts)),

@@ -64,7 +64,9 @@ def _tasks_of(output: Output, tests: Sequence[Test]) -> list[Task]:
 
 # %% ../../nbs/8_workflow/24_tasks.ipynb #7dee7af0
 def _model_key(output: Output, job: Job) -> str:
-    unused = ["name", "variant", "evaluation", "text", *["transfer"] * (job.parent is None)]
+    unused = ["name", "variant", "evaluation", "text"]
+    if job.parent is None:
+        unused.append("transfer")
     return digest(fingerprint(output.plan, unused), [each.listeners for each in lineage(job)])
 
 

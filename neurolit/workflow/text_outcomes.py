@@ -15,8 +15,9 @@ import pandas as pd
 
 from ..core.cache import Array, digest
 from ..core.progress import log
+from ..data.layout import frames_of
 from ..data.transcripts import Transcript
-from ..data.windows import Windows, frames_of
+from ..data.windows import Windows
 from ..decoding.search import BeamSearch
 from ..decoding.timelines import predict_timeline
 from ..decoding.word_kit import pace_of, timing_job, vocabulary_of
@@ -47,10 +48,8 @@ def _predicted_times(
     test: Test, prepared: Prepared, passages: Sequence[int], models: Models
 ) -> tuple[list[Times], list[Times]]:
     """Return each passage's times from the real signal, and from the mismatched one."""
-    timed, rate = (
-        onset_windows(prepared.windows, prepared.texts),
-        prepared.plan.recipe.preprocessing.rate,
-    )
+    timed = onset_windows(prepared.windows, prepared.texts)
+    rate = prepared.plan.recipe.preprocessing.rate
     pace = pace_of(prepared)
     model = models.get(timing_job(test.job, test.subject), timed).for_listener(test.subject)
     traces = [predict_timeline(model, timed, index, models.compute)[:, 0] for index in passages]
