@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 TORCH := torch==2.13.0
 
-.PHONY: demo test lint export lab
+.PHONY: demo test lint wheel export lab
 
 demo: .venv/.run  ## Decode simulated listeners, and write a report
 	$(BIN)/neurolit demo
@@ -15,13 +15,16 @@ lint: .venv/.dev  ## Check style and types
 	$(BIN)/ruff check
 	$(BIN)/mypy
 
+wheel: .venv/.dev  ## Build the wheel, and use it outside the checkout
+	$(BIN)/python .ci/check_wheel.py
+
 export: .venv/.dev  ## Format the notebooks, and write the package from them
 	$(BIN)/ruff format
 	$(BIN)/nbdev-clean
 	$(BIN)/nbdev-export
 
-lab: .venv/.lab  ## Open the notebooks in JupyterLab
-	$(BIN)/jupyter lab nbs
+lab: .venv/.lab  ## Open the index in JupyterLab, with the manual in reach of its links
+	$(BIN)/jupyter lab --ServerApp.root_dir=. nbs/index.ipynb
 
 # On Linux, PyPI's torch brings gigabytes of CUDA. Without a GPU, take the CPU build: from wherever
 # pip is set to find it, or else from PyTorch's own index.
