@@ -106,10 +106,14 @@ def _sum_up(feed: Feed, describe: Describe, lags: range) -> Sums:
 
 # %% ../../nbs/5_training/11_solving.ipynb #2ac0a236
 def _speech_whitener(head: SolvedHead, covariance: Tensor, minutes: float) -> Tensor:
-    taper = (-(((head.latencies - 0.15) / 0.17) ** 2) / 2).exp().to(covariance)
-    taper = taper.repeat_interleave(head.drives.width)[:, None]
-    penalty = max(0.6 / minutes, 1e-3) * torch.eye(len(taper)).to(taper)
-    return (taper * matrix_power(taper * covariance * taper.T + penalty, -0.5)).float()
+    times = head.latencies.to(covariance)[:, None]
+    near, smooth = (
+        (-((gaps / width) ** 2) / 2).exp()
+        for gaps, width in ((times - 0.15, 0.17), (times - times.T, 0.02))
+    )
+    root = torch.kron(near * matrix_power(smooth, 0.5), torch.eye(head.drives.width).to(times))
+    penalty = max(1.5 / minutes, 1e-3) * torch.eye(len(root)).to(root)
+    return (root @ matrix_power(root.T @ covariance @ root + penalty, -0.5)).float()
 
 
 def solve_sources(head: SolvedHead, linear: MatchedFilter, feed: Feed) -> None:
