@@ -34,7 +34,7 @@ def noise_study(stimuli, seconds):
     return neurolit.Study.from_trials(trials, montage="biosemi16")
 
 
-@pytest.mark.parametrize("recipe", ["default", "ridge"])
+@pytest.mark.parametrize("recipe", ["default", "cca", "ridge"])
 @pytest.mark.parametrize(("stimuli", "seconds"), [(1, 300), (4, 80)], ids=["one story", "four"])
 def test_noise_with_drifts_is_at_chance_under_every_protocol(tmp_path, recipe, stimuli, seconds):
     study = noise_study(stimuli, seconds)
