@@ -47,13 +47,14 @@ def training_section(outcomes: list[Outcome], encoder: str) -> str:
     has_steps = any(each["loss"] is not None for each in epochs)
     has_curve = has_steps or any(each["epoch"] > 1 for each in epochs)
     is_hybrid = encoder == "hybrid" and any(each["loss"] is None for each in epochs)
-    said = [
-        _HYBRID * is_hybrid if has_curve else _SOLVED,
-        "A dot marks the state that was kept." * has_curve,
-        "<i>Validation</i> is the rank accuracy on windows that were held out of training.",
-        _REFIT * is_hybrid,
-    ]
-    shown = f"<p>{' '.join(filter(None, said))}</p>"
+    said = {
+        _SOLVED: not has_curve,
+        _HYBRID: has_curve and is_hybrid,
+        "A dot marks the state that was kept.": has_curve,
+        "<i>Validation</i> is the rank accuracy on windows that were held out of training.": True,
+        _REFIT: is_hybrid,
+    }
+    shown = f"<p>{' '.join(sentence for sentence, holds in said.items() if holds)}</p>"
     if has_curve:
         shown += image(plots.plot_learning(outcomes, int(is_hybrid)), "Learning curves")
     return shown + _model_table(models, int(is_hybrid), has_steps)
@@ -71,7 +72,7 @@ def _mean_map(title: str, found: list[dict[str, Any]]) -> tuple[str, Any, Any]:
     cap = max(caps, key=caps.count)
     weights = pd.DataFrame([each["weights"] for each in found if each["positions"] == cap])
     mean = weights.div(weights.max(axis=1), axis=0).fillna(0).mean()
-    return title + f", mean of {len(weights)}" * (len(found) > 1), cap, mean
+    return f"{title}, mean of {len(weights)}" if len(found) > 1 else title, cap, mean
 
 
 def scalp_section(outcomes: list[Outcome]) -> str:
@@ -85,7 +86,7 @@ def scalp_section(outcomes: list[Outcome]) -> str:
     rows = [
         image(plots.plot_scalps(maps[at : at + 3]), "Scalp maps") for at in range(0, len(maps), 3)
     ]
-    return _SCALP.format(layer) * bool(rows) + "".join(rows)
+    return _SCALP.format(layer) + "".join(rows) if rows else ""
 
 # %% ../../nbs/8_workflow/21_report_methods.ipynb #3c9e329a
 _REMOVED = (
@@ -104,7 +105,9 @@ def signal_section(recordings: list[dict[str, Any]]) -> str:
         for one in each["removed"]
     ]
     if removed:
-        shown += _REMOVED.format(len(removed), ", of which six are shown" * (len(removed) > 6))
+        shown += _REMOVED.format(
+            len(removed), ", of which six are shown" if len(removed) > 6 else ""
+        )
         shown += image(plots.plot_scalps(removed[:6]), "Removed components")
     alike: dict[tuple[int, str], list[str]] = defaultdict(list)
     for each in recordings:
@@ -116,20 +119,21 @@ def signal_section(recordings: list[dict[str, Any]]) -> str:
 # %% ../../nbs/8_workflow/21_report_methods.ipynb #5725781b
 def preprocessing_note(steps: dict[str, Any]) -> str:
     """Put a recipe's `preprocessing` into words."""
-    done = [
-        "filtered by tSSS (Neuromag only)" * bool(steps["tsss"]),
-        f"resampled to {steps['rate']:g} Hz",
-        f"high-passed at {steps['highpass']:g} Hz" * bool(steps["highpass"]),
-        "referenced to its average (EEG only)" * (steps["reference"] == "average"),
-        "searched for blinks by ICA" * bool(steps["ica"]),
-        f"low-passed at {steps['lowpass']:g} Hz" * bool(steps["lowpass"]),
-        f"scaled and clamped at ±{steps['clamp']:g}",
-        "equalised (whitened in each band, with its bursts evened out)"
-        if steps.get("equalise")
-        else "whitened" * bool(steps["whiten"]),
-    ]
+    is_equalised = steps.get("equalise")  # version 0.1.0 had no such step
+    wanted = {
+        "filtered by tSSS (Neuromag only)": steps["tsss"],
+        f"resampled to {steps['rate']:g} Hz": True,
+        f"high-passed at {steps['highpass']:g} Hz": steps["highpass"],
+        "referenced to its average (EEG only)": steps["reference"] == "average",
+        "searched for blinks by ICA": steps["ica"],
+        f"low-passed at {steps['lowpass']:g} Hz": steps["lowpass"],
+        f"scaled and clamped at ±{steps['clamp']:g}": True,
+        "equalised (whitened in each band, with its bursts evened out)": is_equalised,
+        "whitened": steps["whiten"] and not is_equalised,
+    }
+    done = ", ".join(step for step, is_wanted in wanted.items() if is_wanted)
     return (
-        f"Each recording was {', '.join(filter(None, done))}. These steps use each recording's own signal, "
+        f"Each recording was {done}. These steps use each recording's own signal, "
         "test recordings included, and no label. The brain's window starts "
         f"{steps['delay']:g} s after the speech."
     )

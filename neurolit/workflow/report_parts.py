@@ -6,9 +6,10 @@
 __all__ = ['SIMULATED', 'Report', 'heading', 'accuracy', 'text', 'calibration', 'listeners', 'training', 'attention', 'signal',
            'provenance']
 
-# %% ../../nbs/8_workflow/21_report_parts.ipynb #83830c4a
+# %% ../../nbs/8_workflow/21_report_parts.ipynb #72b33339
 from dataclasses import dataclass
 from html import escape
+from typing import Any
 
 import tomli_w
 from IPython.display import HTML
@@ -46,17 +47,17 @@ class Report:
             return {each["protocol"]: [each] for each in self.outcomes}
         return self.results.named_groups
 
-# %% ../../nbs/8_workflow/21_report_parts.ipynb #d15a7c66
+# %% ../../nbs/8_workflow/21_report_parts.ipynb #78e7a519
+def _failure(failure: dict[str, Any]) -> str:
+    said, skipped = f"{failure['job']}: {failure['error']}", ", ".join(failure["skipped"])
+    return f"{said}\nSkipped: {skipped}." if skipped else said
+
+
 def heading(report: Report) -> HTML:
     """Name the listener, the data set and the recipe."""
     who = f"Listener {report.subject}" if report.subject else "All listeners"
-    warning = SIMULATED * report.results.experiment["simulated"]
-    failed = [
-        f"{each['job']}: {each['error']}"
-        + f"\nSkipped: {', '.join(each['skipped'])}." * bool(each["skipped"])
-        for each in report.results.failures
-    ]
-    if failed:
+    warning = SIMULATED if report.results.experiment["simulated"] else ""
+    if failed := [_failure(each) for each in report.results.failures]:
         advice = "What needed them is missing below. The same command tries them again."
         warning += f'<div class="failed"><b>These jobs failed.</b> {advice}{bullets(failed)}</div>'
     title = f'<p class="title">{escape(report.results.title)}</p>'
@@ -85,7 +86,8 @@ def accuracy(report: Report) -> HTML:
     )
     run = {each["protocol"] for each in report.outcomes}
     said = [f"A <i>{name}</i> model is {how}." for name, how in _PROTOCOLS.items() if name in run]
-    said += [_TIMING_ONLY] * ("timing-only" in report.outcomes[0]["retrieval"]["values"])
+    if "timing-only" in report.outcomes[0]["retrieval"]["values"]:
+        said.append(_TIMING_ONLY)
     table = summarise(report.groups).to_html(classes="scores")
     return HTML(f"<p>{' '.join(said)}</p>{table}{scores}{nulls}")
 
@@ -111,11 +113,10 @@ def calibration(report: Report) -> HTML:
     parts = []
     for name, outcomes in report.groups.items():
         if "calibration" in outcomes[0]:
-            parts += [f"<h3>{escape(name)}</h3>"] * (
-                "dataset" in outcomes[0] and not report.subject
-            )
-            parts += [image(plots.plot_calibration(outcomes), "Accuracy against minutes")]
-    return HTML(_CALIBRATION * bool(parts) + "".join(parts))
+            if "dataset" in outcomes[0] and not report.subject:
+                parts.append(f"<h3>{escape(name)}</h3>")
+            parts.append(image(plots.plot_calibration(outcomes), "Accuracy against minutes"))
+    return HTML(_CALIBRATION + "".join(parts) if parts else "")
 
 # %% ../../nbs/8_workflow/21_report_parts.ipynb #84f188cc
 def listeners(report: Report) -> HTML:
