@@ -10,10 +10,11 @@ import pytest
 from neurolit.core.errors import InputError
 from neurolit.core.recipes import Recipe
 from neurolit.core.sections import Preprocessing
+from neurolit.data.headers import pick_sensors
 from neurolit.data.manifest import Trial
 from neurolit.data.manifest_files import read_manifest
 from neurolit.data.preprocessing import preprocess
-from neurolit.data.recordings import Recording, pick_sensors
+from neurolit.data.recordings import Recording
 from neurolit.data.sensors import STANDARD_MONTAGE, canonical_name, map_channels
 from neurolit.data.signals import read_signal
 from neurolit.data.study import Study

@@ -13,8 +13,9 @@ from typing import Any
 
 from ..core.errors import InputError, Problems, unknown
 from ..core.progress import progress
+from .headers import named_channels
 from .manifest import Trial
-from .recordings import Recording, named_channels
+from .recordings import Recording
 from .stimuli import Stimulus
 
 # %% ../../nbs/1_data/09_hearings.ipynb #700ebcc0

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['frames_of', 'list_segments', 'sensors_of', 'sensor_axis', 'Layout']
 
-# %% ../../nbs/1_data/26_layout.ipynb #ec650cee
+# %% ../../nbs/1_data/26_layout.ipynb #8e94aed6
 import math
 from collections import defaultdict
 from collections.abc import Sequence
@@ -18,9 +18,9 @@ import pandas as pd
 from ..core.cache import Array
 from ..core.errors import InputError
 from ..core.recipes import Recipe
+from .headers import pick_sensors, sensors_at
 from .hearings import Hearing
-from .recordings import pick_sensors
-from .sensors import Sensors, canonical_name
+from .sensors import Sensors
 from .splits import Part
 from .study import Study
 
@@ -66,8 +66,7 @@ def sensors_of(hearing: Hearing, study: Study, recipe: Recipe) -> Sensors:
     """Return the sensors of a trial that feed the model, unless they prove to be flat."""
     header, excluded = hearing.recording.header, [*study.facts.drop_channels, *hearing.trial.bads]
     picks, _ = pick_sensors(header, recipe.preprocessing.sensors, excluded)
-    names = tuple(canonical_name(header.names[index]) for index in picks)
-    return Sensors(names, tuple(header.kinds[i] for i in picks), np.array(header.positions)[picks])
+    return sensors_at(header, picks)
 
 
 def sensor_axis(study: Study, recipe: Recipe) -> tuple[str, ...]:

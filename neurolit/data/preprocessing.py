@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Cleaned', 'preprocess']
 
-# %% ../../nbs/1_data/25_preprocessing.ipynb #0b56f4ca
+# %% ../../nbs/1_data/25_preprocessing.ipynb #3f496296
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,11 +16,12 @@ from ..core.errors import InputError
 from ..core.sections import Preprocessing
 from .blinks import band_pass, remove_blinks
 from .formats import reading
+from .headers import Header, named_channels, pick_sensors, sensors_at
 from .hearings import Hearing
 from .manifest import Facts
-from .recordings import Header, Recording, named_channels, pick_sensors
+from .recordings import Recording
 from .scaling import equalise, robust_scale, whiten
-from .sensors import Sensors, canonical_name
+from .sensors import Sensors
 from .signals import Signal, read_signal, within
 from .tsss import has_sss_rank, maxwell_bases, tsss, why_not_tsss
 
@@ -172,13 +173,7 @@ def _read(
         signal.bad_spans,
     )
 
-# %% ../../nbs/1_data/25_preprocessing.ipynb #9c3bdeed
-def _sensors(recording: Recording, picks: list[int]) -> Sensors:
-    header = recording.header
-    names = tuple(canonical_name(header.names[index]) for index in picks)
-    return Sensors(names, tuple(header.kinds[i] for i in picks), np.array(header.positions)[picks])
-
-
+# %% ../../nbs/1_data/25_preprocessing.ipynb #deeb12a6
 def _preprocess(
     recording: Recording, excluded: list[str], line: float, sign: int, settings: Preprocessing
 ) -> tuple[Array, dict[str, Any]]:
@@ -190,7 +185,7 @@ def _preprocess(
     record = {"notes": notes, "removed": [], "spectrum_before": _spectrum(values, rate)}
     if settings.notch:
         values = _notch(values, rate, min(rate, recording.header.rate) / 2, line, notes)
-    values = _clean(values, _sensors(recording, picks), eyes, usable, settings, record)
+    values = _clean(values, sensors_at(recording.header, picks), eyes, usable, settings, record)
     record["spectrum_after"] = _spectrum(values, rate)
     return (sign * values).astype(np.float16), {
         "picks": picks,
@@ -215,4 +210,6 @@ def preprocess(hearing: Hearing, facts: Facts, settings: Preprocessing) -> Clean
             return _preprocess(recording, excluded, line, sign, settings)
 
     values, saved = cached_array("recordings", key, compute)
-    return Cleaned(values, _sensors(recording, saved["picks"]), saved["bad_spans"], saved["record"])
+    return Cleaned(
+        values, sensors_at(recording.header, saved["picks"]), saved["bad_spans"], saved["record"]
+    )

@@ -20,6 +20,7 @@ from ..core.cache import digest
 from ..core.errors import InputError, Problems
 from ..core.progress import progress
 from .families import find_families, is_same_take
+from .headers import named_channels
 from neurolit.data.hearings import (
     Hearing,
     end_marker_note,
@@ -29,7 +30,6 @@ from neurolit.data.hearings import (
     source_key,
 )
 from .manifest import Facts, Manifest, Trial, parse_facts, raise_with_rest
-from .recordings import named_channels
 from .sensors import canonical_name
 from .stimuli import Stimulus
 

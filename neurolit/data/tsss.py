@@ -14,7 +14,8 @@ from typing import Any
 import numpy as np
 
 from ..core.cache import Array
-from .recordings import Header, Recording
+from .headers import Header
+from .recordings import Recording
 from .scaling import shrink
 from .signals import read_chunks
 

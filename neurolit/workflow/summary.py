@@ -19,10 +19,10 @@ import pandas as pd
 
 from ..core.errors import listed
 from ..core.recipes import Recipe
+from ..data.headers import named_channels, pick_sensors
 from ..data.layout import Layout
 from ..data.manifest import SPLITS
 from ..data.preprocessing import Cleaned
-from ..data.recordings import named_channels, pick_sensors
 from ..data.sensors import Sensors, canonical_name
 from ..data.splits import Part
 from ..data.study import Study
