@@ -98,6 +98,16 @@ def _target_head(blueprint: Blueprint) -> TargetHead:
         return SolvedHead(recipe, *widths, solved, has_network)
     return TargetHead(recipe.target, *widths, recipe.preprocessing.rate)
 
+
+def _shape(blueprint: Blueprint, head: TargetHead) -> Shape:
+    rate, window = blueprint.recipe.preprocessing.rate, blueprint.recipe.segments.window
+    sensors, listeners, frames = (
+        len(blueprint.sensors),
+        len(blueprint.listeners),
+        round(window * rate),
+    )
+    return Shape(sensors, head.features, listeners, frames, rate, head.solved, blueprint.minutes)
+
 # %% ../../nbs/4_models/30_model.ipynb #f2bbb1ad
 class Model(nn.Module):
     """Scores windows of brain signal against segments of speech."""
@@ -105,19 +115,8 @@ class Model(nn.Module):
     def __init__(self, blueprint: Blueprint) -> None:
         super().__init__()
         self.blueprint, recipe = blueprint, blueprint.recipe
-        rate = recipe.preprocessing.rate
-        self.target = _target_head(blueprint)
-        self.score = SCORES[recipe.training.score]
-        frames = round(recipe.segments.window * rate)
-        self.shape = Shape(
-            len(blueprint.sensors),
-            self.target.features,
-            len(blueprint.listeners),
-            frames,
-            rate,
-            self.target.solved,
-            blueprint.minutes,
-        )
+        self.target, self.score = _target_head(blueprint), SCORES[recipe.training.score]
+        self.shape = _shape(blueprint, self.target)
         self.encoder = encoder_builder(recipe.encoder.name)(self.shape, recipe.encoder)
 
     def forward(self, x: Tensor, listeners: Listeners) -> Tensor:
