@@ -114,7 +114,8 @@ def best_line(scores: Array, slants: Array, seconds: float) -> Timing:
         np.where(strays == is_off, evidence, -np.inf).argmax(), scores.shape
     )
     around = (np.abs(slants - slants[row])[:, None] <= 0.1) & (np.abs(LAGS - LAGS[column]) <= 0.03)
-    row, column = np.unravel_index(np.where(around, scores, -np.inf).argmax(), scores.shape)
+    refined = np.where(around, scores - 1e-6 * half, -np.inf)  # of tied lines, the least slanted
+    row, column = np.unravel_index(refined.argmax(), scores.shape)
     lag, drift = LAGS[column] - slants[row] / 2, 1e6 * slants[row] / seconds
     return Timing(
         float(lag), float(drift), float(scores[row, column]), bool(is_off), scores[len(slants) // 2]

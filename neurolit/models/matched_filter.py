@@ -20,7 +20,7 @@ FOLDS = 4
 
 def _noise_draws(folds: Tensor) -> Tensor:
     signs = torch.tensor([[1, -1, 1, -1], [1, 1, -1, -1], [1, -1, -1, 1]]).to(folds)
-    return torch.tensordot(signs, folds, 1)
+    return torch.einsum("df,frc->drc", signs, folds)
 
 
 def _largest(matrices: Tensor) -> Tensor:
