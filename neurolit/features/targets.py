@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['SOUND_TARGETS', 'resolve_target', 'compute_targets']
 
-# %% ../../nbs/3_features/20_targets.ipynb #8353407c
+# %% ../../nbs/3_features/20_targets.ipynb #91cc258b
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from typing import Any
@@ -17,6 +17,7 @@ from ..core.errors import InputError
 from ..core.pretrained import model_key
 from ..core.progress import progress
 from ..core.recipes import Recipe
+from ..core.sections import Target
 from ..data.layout import frames_of
 from ..data.resampling import resample
 from ..data.splits import Part
@@ -52,34 +53,27 @@ def resolve_target(study: Study, recipe: Recipe) -> Recipe:
 
 # %% ../../nbs/3_features/20_targets.ipynb #76f301eb
 def _describe(
-    stimulus: Stimulus, frames: range, recipe: Recipe, load: Callable[..., Array]
+    stimulus: Stimulus, frames: range, rate: float, target: Target, load: Callable[..., Array]
 ) -> Array:
-    rate, target = recipe.preprocessing.rate, recipe.target
     if target.name == "features":
         values = resample(read_features(stimulus.features), stimulus.features_rate, rate)[
             frames.start :
         ]
     else:
         start, stop = (round(frame / rate * AUDIO_RATE) for frame in (frames.start, frames.stop))
-        speech_model = partial(
-            wav2vec2,
-            name=target.wav2vec2_model,
-            layers=target.wav2vec2_layers,
-            precision=recipe.training.precision,
-        )
+        speech_model = partial(wav2vec2, name=target.wav2vec2_model, layers=target.wav2vec2_layers)
         describe: dict[str, Any] = {"envelope": envelope, "mel": mel, "wav2vec2": speech_model}
         values = describe[target.name](load(stimulus)[start:stop], rate)
     stimulus.require_unchanged()  # or the cache would keep these values under the old content
     return np.take(values, range(len(frames)), axis=0, mode="clip")  # rounding may cost a frame
 
 
-def _target_key(stimulus: Stimulus, recipe: Recipe) -> list[object]:
-    if (target := recipe.target).name == "features":
+def _target_key(stimulus: Stimulus, target: Target) -> list[object]:
+    if target.name == "features":
         return [stimulus.features_content, stimulus.features_rate]
     key: list[object] = [target.name, stimulus.audio_content]
     if target.name == "wav2vec2":
         key += [model_key(target.wav2vec2_model), target.wav2vec2_layers]
-        key += ["mixed"] * (recipe.training.precision != "float32")  # the same on every machine
     return key
 
 # %% ../../nbs/3_features/20_targets.ipynb #e521f64d
@@ -90,9 +84,9 @@ def compute_targets(study: Study, parts: Sequence[Part], recipe: Recipe) -> list
 
     def of(part: Part) -> Array:
         stimulus, frames = study.stimuli[part.stimulus], frames_of(part, rate)
-        key = [1, _target_key(stimulus, recipe), rate, frames.start, frames.stop]
+        key = [1, _target_key(stimulus, target), rate, frames.start, frames.stop]
         return cached_array(
-            "targets", key, lambda: (_describe(stimulus, frames, recipe, load), {})
+            "targets", key, lambda: (_describe(stimulus, frames, rate, target, load), {})
         )[0]
 
     return [of(part) for part in progress(parts, f"Computing {target.name}", "part")]

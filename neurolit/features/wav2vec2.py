@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['wav2vec2']
 
-# %% ../../nbs/3_features/01_wav2vec2.ipynb #0cc7c19c
-from collections.abc import Callable, Sequence
-from functools import lru_cache, partial
+# %% ../../nbs/3_features/01_wav2vec2.ipynb #1d9126c1
+from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from ..core.cache import Array, cached_array
+from ..core.cache import Array
 from ..core.errors import InputError
 from ..core.pretrained import load_pretrained, model_key
 from ..core.progress import progress
@@ -23,7 +23,11 @@ _SETTING = "target.wav2vec2_model"
 
 
 @lru_cache(maxsize=1)
-def _config(name: str, content: str, layers: tuple[int, ...]) -> Any:
+def _load(name: str, content: str, layers: tuple[int, ...]) -> tuple[Any, Any]:
+    from torch import nn
+
+    from neurolit.core.device import choose_compute
+    from neurolit.features.dense import Dense
 
     config = load_pretrained("AutoConfig", name, _SETTING)
     if not hasattr(config, "conv_stride"):
@@ -33,71 +37,45 @@ def _config(name: str, content: str, layers: tuple[int, ...]) -> Any:
             f"{name!r} has the states 0 to {config.num_hidden_layers}, but the recipe asks for "
             f"{list(layers)}. Choose others, as in --set 'target.wav2vec2_layers=[7,8,9]'."
         )
-    return config
-
-
-@lru_cache(maxsize=2)
-def _load(name: str, content: str, layers: tuple[int, ...], mixed: bool) -> tuple[Any, Any]:
-    from neurolit.core.device import choose_compute
-    from neurolit.features.fast_speech_model import speed_up
-
-    compute = choose_compute("bfloat16" if mixed else "float32")
-    model = load_pretrained("AutoModel", name, _SETTING).float().eval().to(compute.device)
+    model = load_pretrained("AutoModel", name, _SETTING).float().eval()
     if layers:
         model.encoder.layers = model.encoder.layers[: max(layers) + 1]
-    if model.config.model_type == "wav2vec2":
-        speed_up(model, compute)
-    return model, load_pretrained("Wav2Vec2FeatureExtractor", name, _SETTING)
-
-# %% ../../nbs/3_features/01_wav2vec2.ipynb #6ab9b2a4
-def _states(sound: Array, name: str, content: str, layers: Sequence[int], mixed: bool) -> Array:
-    def compute() -> tuple[Array, dict[str, Any]]:
-        import torch
-
-        model, extractor = _load(name, content, tuple(layers), mixed)
-        values = extractor(sound, sampling_rate=AUDIO_RATE, return_tensors="pt").input_values
-        with torch.inference_mode():
-            output = model(values.to(model.device), output_hidden_states=bool(layers))
-        chosen = [output.hidden_states[layer] for layer in layers] or [output.last_hidden_state]
-        return torch.stack(chosen).mean(dim=0)[0].half().cpu().numpy(), {}
-
-    return cached_array("wav2vec2", [sound, content, list(layers), *["mixed"] * mixed], compute)[0]
+    compute = choose_compute("float32")
+    for path, layer in list(model.named_modules()):
+        if config.model_type == "wav2vec2" and isinstance(
+            layer, nn.Linear
+        ):  # others read the weights
+            model.set_submodule(path, Dense(layer.weight, layer.bias, compute))
+    return model.to(compute.device), load_pretrained("Wav2Vec2FeatureExtractor", name, _SETTING)
 
 # %% ../../nbs/3_features/01_wav2vec2.ipynb #a807cab6
 _CHUNK, _CONTEXT = 800, 100  # in frames of the model
-_TRIAL, _TOLERANCE = 4 * AUDIO_RATE, 0.02
 
 
-def _can_mix(samples: Array, config: Any, precision: str, states: Callable[..., Array]) -> bool:
-    from neurolit.core.device import choose_compute
+def _states(samples: Array, model: Any, extractor: Any, layers: Sequence[int]) -> Array:
+    import torch
 
-    is_half = choose_compute(precision).dtype.itemsize == 2
-    if not (is_half and config.model_type == "wav2vec2" and len(samples) > 4 * _TRIAL):
-        return False
-    pieces = samples[: len(samples) // _TRIAL * _TRIAL].reshape(-1, _TRIAL)
-    loudest = pieces[pieces.std(axis=1).argmax()]
-    exact, mixed = (states(loudest, mixed=each).astype(np.float32) for each in (False, True))
-    return bool(np.linalg.norm(mixed - exact) < _TOLERANCE * np.linalg.norm(exact - exact.mean(0)))
+    sound = extractor(samples, sampling_rate=AUDIO_RATE, return_tensors="pt").input_values
+    with torch.inference_mode():
+        output = model(sound.to(model.device), output_hidden_states=bool(layers))
+    chosen = [output.hidden_states[layer] for layer in layers] or [output.last_hidden_state]
+    return torch.stack(chosen).mean(dim=0)[0].cpu().numpy()
 
-# %% ../../nbs/3_features/01_wav2vec2.ipynb #48ef4a74
-def wav2vec2(
-    samples: Array, rate: float, name: str, layers: Sequence[int] = (), precision: str = "auto"
-) -> Array:
+
+def wav2vec2(samples: Array, rate: float, name: str, layers: Sequence[int] = ()) -> Array:
     """Return the mean of the hidden states `layers`, or the final output, shape (frames, width)."""
-    config = _config(name, content := model_key(name), tuple(layers))
-    hear = partial(_states, name=name, content=content, layers=layers)
-    mixed = _can_mix(samples, config, precision, hear)
-    strides = np.cumprod([1, *config.conv_stride])
+    model, extractor = _load(name, model_key(name), tuple(layers))
+    strides = np.cumprod([1, *model.config.conv_stride])
     hop, reach = (
         int(strides[-1]),
-        int(1 + (np.subtract(config.conv_kernel, 1) * strides[:-1]).sum()),
+        int(1 + (np.subtract(model.config.conv_kernel, 1) * strides[:-1]).sum()),
     )
     padded = np.pad(samples, (0, max(reach + hop - len(samples), 0)))
     count, chunks = (len(padded) - reach) // hop + 1, []
     for first in progress(range(0, count, _CHUNK), "wav2vec2", "chunk"):
         start, stop = max(first - _CONTEXT, 0), first + _CHUNK + _CONTEXT
-        sound = padded[start * hop : (stop - 1) * hop + reach]
-        chunks.append(hear(sound, mixed=mixed)[first - start :][:_CHUNK])
+        states = _states(padded[start * hop : (stop - 1) * hop + reach], model, extractor, layers)
+        chunks.append(states[first - start :][:_CHUNK])
     instants = np.arange(round(len(samples) / AUDIO_RATE * rate)) / rate * AUDIO_RATE
     place = np.clip((instants - (reach - 1) / 2) / hop, 0, count - 1)
     below = np.minimum(place.astype(int), count - 2)

@@ -8,7 +8,6 @@ __all__ = ['race_mel', 'race_wav2vec2', 'race_language_model', 'measure']
 # %% ../../nbs/8_workflow/46_bench_features.ipynb #a8426b6a
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,16 +18,14 @@ from transformers import audio_utils
 
 from ..core.cache import Array
 from ..core.device import choose_compute
-from ..core.errors import InputError
 from ..core.pretrained import load_pretrained
 from ..core.sections import Target
-from ..data.stimuli import AUDIO_RATE, read_audio
+from ..data.stimuli import AUDIO_RATE
 from ..features.acoustics import mel
 from ..features.language_model import DEFAULT_MODELS, load_causal_model
 from ..features.unit_features import make_unit_features
 from ..features.wav2vec2 import wav2vec2
 from .bench import STORY, Measurement, race, scratch
-from .names import open_manifest
 from .simulated_speech import make_story, speak
 
 # %% ../../nbs/8_workflow/46_bench_features.ipynb #0eda6fe4
@@ -81,7 +78,7 @@ def race_wav2vec2(name: str, sounds: dict[str, Array]) -> Iterator[Measurement]:
     for size, samples in sounds.items():
         ours = partial(_uncached, wav2vec2, samples, 50, name)
         plain = partial(_plain_wav2vec2, samples, model, extractor)
-        yield race(f"wav2vec2-{size}", ours, plain, _within(0.03), 2)
+        yield race(f"wav2vec2-{size}", ours, plain, _within(1e-3), 2)
 
 # %% ../../nbs/8_workflow/46_bench_features.ipynb #f94c71c4
 @torch.inference_mode()
@@ -107,21 +104,14 @@ def race_language_model(name: str, texts: dict[str, list[str]]) -> Iterator[Meas
         plain = partial(_plain_states, words, model, tokenizer)
         yield race(f"language-model-{size}", ours, plain, _within(1e-4), 2)
 
-# %% ../../nbs/8_workflow/46_bench_features.ipynb #f6253940
-def _speech(manifest: str | Path | None, root: str | Path | None, seconds: int) -> Array:
-    if manifest is None:
-        return speak(make_story(seconds + 2, rng := np.random.default_rng(0)), rng)
-    files = dict.fromkeys(each.audio for each in open_manifest(manifest, root).trials if each.audio)
-    if not files:
-        raise InputError(f"{manifest} has no audio. Name a study that has, or none.")
-    return np.concatenate([read_audio(file) for file in list(files)[:20]])
+# %% ../../nbs/8_workflow/46_bench_features.ipynb #4b418e5a
+def _speech(seconds: int) -> Array:
+    return speak(make_story(seconds + 2, rng := np.random.default_rng(0)), rng)
 
 
-def measure(
-    manifest: str | Path | None = None, root: str | Path | None = None
-) -> Iterator[Measurement]:
+def measure() -> Iterator[Measurement]:
     """Time 5 s and 64 s of sound, and 50 and 1,000 words."""
-    sound = _speech(manifest, root, 64)
+    sound = _speech(64)
     sounds = {"small": sound[: 5 * AUDIO_RATE], "large": sound[: 64 * AUDIO_RATE]}
     yield from (race_mel(*each) for each in sounds.items())
     yield from race_wav2vec2("facebook/wav2vec2-base-960h", sounds)
