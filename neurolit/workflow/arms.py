@@ -62,10 +62,8 @@ def cpsd_arms() -> list[Arm]:
         ),
         _cpsd("Brainmagic", "within", _FOURIER),
         Arm("BIOT", "biot", "transfer", (*_METHOD, "transfer.start", "encoder.spatial_width")),
-        *(
-            Arm(name, name.lower(), "transfer", (*_METHOD, "transfer.start"))
-            for name in ("DAPE", "CL-CS")
-        ),
+        Arm("DAPE", "dape", "transfer", (*_METHOD, "transfer.start")),
+        Arm("CL-CS (rebuilt)", "cl-cs", "transfer", (*_METHOD, "transfer.start")),
         _cpsd("Base", "within", _FOURIER),
         _cpsd("Base+PESA", "within"),
         _cpsd("Base+PS", own=_FOURIER),

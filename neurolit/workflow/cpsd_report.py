@@ -30,7 +30,10 @@ from .reproduction import Reproduction, comparable
 
 # %% ../../nbs/8_workflow/37_cpsd_report.ipynb #b5aa50df
 _METRICS, _ISC = ("top10", "rank_accuracy"), ("isc_latent", "isc_final")
-_WITHIN, _ACROSS = ["ATM-S", "iTransformer", "VLAAI"], ["Brainmagic", "BIOT", "DAPE", "CL-CS"]
+_WITHIN, _ACROSS = (
+    ["ATM-S", "iTransformer", "VLAAI"],
+    ["Brainmagic", "BIOT", "DAPE", "CL-CS (rebuilt)"],
+)
 _ABLATED = ["Base+PESA", "Base+PS"]
 _ROWS = {
     "table-2": ["Random", *_WITHIN, *_ACROSS, "CPSD"],

@@ -170,24 +170,39 @@ def text(study: Reproduction) -> HTML:
         page += f"<h3>{escape(title)}</h3>" + tests_table(study, f"table-1-{name}", tests)
     return HTML(page)
 
+# %% ../../nbs/8_workflow/38_fusion_report.ipynb #fae4dc82
+def _cautions(study: Reproduction) -> list[str]:
+    grid = _on_grid(study.scores.query("metric == 'rank_accuracy'"))
+    means, lines = grid.groupby(["arm", "condition"]).value.mean().unstack(), []
+    if len(means) and (idle := (means[["real", "timing-only"]] < 0.55).sum()).any():
+        lines.append(
+            f"Of {len(means)} retrieval arms, {idle['real']} stayed near chance (a rank accuracy under "
+            f"55%), as did the timing-only control of {idle['timing-only']}. To beat those proves little."
+        )
+    if grid.pool.nunique() > 1:
+        lines.append(
+            "That longer windows help is not tested: their pool is smaller, so even guessing scores "
+            "more. --set pool_size=N makes the pools equal."
+        )
+    return lines
 
+# %% ../../nbs/8_workflow/38_fusion_report.ipynb #56239705
 def findings(study: Reproduction) -> HTML:
     """Say where the paper's rankings hold, and how many arms beat the controls that it lacks."""
-    families, lines = _families(study), []
-    for task, arms, control, metric in [
-        ("retrieval", list(_GRID.arm), "timing-only", "top1"),
-        ("text", _TEXTS, "mismatched", "bleu1"),
-        ("text", _TEXTS, "timing-only", "bleu1"),
-    ]:
-        if len(tests := _control_tests(study, arms, control, (metric,))):
-            ahead, behind = ((tests.verdict == each).sum() for each in ("holds", "reversed"))
-            lines.append(
-                f"Of {len(tests)} {task} arms, {ahead} are significantly above their {control} control "
-                f"in {TITLES[metric]}, and {behind} significantly below it."
-            )
-    if _on_grid(study.scores).pool.nunique() > 1:
+    lines = []
+    if len(tests := _control_tests(study, list(_GRID.arm), "timing-only", ("top1",))):
+        top1 = _on_grid(study.scores.query("metric == 'top1' and condition == 'real'"))
+        means = top1.groupby("target").value.mean().sort_values(ascending=False)
+        order = ", ".join(f"{target} {value:.1%}" for target, value in means.items())
+        lines += [
+            f"Targets by top-1 accuracy, over all encoders and windows: {order} "
+            f"(chance {top1.chance.mean():.1%}).",
+            "Retrieval is significantly above its timing-only control, in top-1, in "
+            f"{(tests.verdict == 'holds').sum()} of {len(tests)} arms.",
+        ]
+    if len(texts := summarise_arms(study, _TEXTS, ["bleu1"])):
         lines.append(
-            "That longer windows help is not tested: their pool is smaller, so even guessing scores more. "
-            "--set pool_size=N makes the pools equal."
+            f"BLEU-1 is above both random-score and mismatched in {(texts.p < 0.05).sum()} of "
+            f"{len(texts)} text arms (p < 0.05 over blocks of the story, uncorrected)."
         )
-    return HTML(verdicts(study, families) + bullets(lines))
+    return HTML(verdicts(study, _families(study)) + bullets([*lines, *_cautions(study)]))

@@ -45,6 +45,8 @@ def with_csv(
 
 def with_pdf(study: Reproduction, name: str, figure: Figure, description: str) -> str:
     """Save `figure`, and return it as HTML with a link to the file."""
+    if study.record["simulated"]:  # a figure travels without its report
+        figure.suptitle("Simulated listeners", x=0.995, ha="right", size=9, style="italic")
     save_pdf(figure, study.folder / "figures" / f"{name}.pdf")
     return f'{image(figure, description)}<p><small><a href="figures/{name}.pdf">{name}.pdf</a></small></p>'
 
@@ -137,6 +139,8 @@ def judge(
         for tail in tails
     ]
     tests, sign = found[0], np.sign(found[0].difference.round(9))
+    if one_tailed:
+        tests = tests.assign(p_reverse_adjusted=found[1].p_adjusted)
     verdicts = {
         "holds": (sign > 0) & (tests.p_adjusted < 0.05),
         "reversed": (sign < 0) & (found[-1].p_adjusted < 0.05),
@@ -153,7 +157,10 @@ def _claim(a: str, b: str, relation: str = ">") -> str:
     own = (", ".join(part for part in each if part not in shared) for each in (first, second))
     return ": ".join(filter(None, [", ".join(shared), f" {relation} ".join(own)]))
 
-# %% ../../nbs/8_workflow/36_paper_report.ipynb #4c5edac9
+# %% ../../nbs/8_workflow/36_paper_report.ipynb #5ce05a3c
+_P = {"p": "p", "p_adjusted": "p (Holm)", "p_reverse_adjusted": "p (Holm), reverse"}
+
+
 def tests_table(study: Reproduction, name: str, tests: pd.DataFrame, is_claim: bool = True) -> str:
     """Show what `judge` found. Where the paper claims nothing, there is no verdict."""
     if tests.empty:
@@ -165,8 +172,7 @@ def tests_table(study: Reproduction, name: str, tests: pd.DataFrame, is_claim: b
                 number(end, row.metric, "+") for end in (row.low, row.high)
             ),
             "dz": f"{row.effect_size:.2f}",
-            "p": f"{row.p:.2g}",
-            "p (Holm)": f"{row.p_adjusted:.2g}",
+            **{title: f"{getattr(row, key):.2g}" for key, title in _P.items() if key in tests},
             "verdict": row.verdict,
         }
         for row in tests.itertuples()
@@ -187,7 +193,7 @@ _NAMED = {
 
 
 def verdicts(study: Reproduction, families: Mapping[str, pd.DataFrame]) -> str:
-    """Count the verdicts of each family of tests, and name the notable ones."""
+    """Count the verdicts of each family of tests, and name the notable ones if they are few."""
     if not (families := {name: tests for name, tests in families.items() if len(tests)}):
         return MISSING
     tests = pd.concat(
@@ -210,8 +216,7 @@ def verdicts(study: Reproduction, families: Mapping[str, pd.DataFrame]) -> str:
             lambda own: ", ".join(own.map(TITLES))
         )
         listed = "; ".join(f"{_claim(a, b)} ({metrics})" for (a, b), metrics in claims.items())
-        count = f"{len(claims)} rankings, in the tests below" if len(claims) else "none"
-        lines.append(f"{start}: {listed if 0 < len(claims) < 9 else count}.")
+        lines += [f"{start}: {listed or 'none'}."] * (len(claims) < 9)
     return with_csv(
         study, "verdicts", tests, counts.rename_axis(index=None, columns=None)
     ) + bullets(lines)

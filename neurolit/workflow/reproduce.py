@@ -64,7 +64,7 @@ def _plans(
     plans, runs, left_out = dict[str, Plan](), {}, dict[str, list[str]]()
     for arm, recipe in zip(arms, recipes, strict=True):
         first = arms[recipes.index(recipe)].name.lower().replace("α", "alpha").replace("δ", "delta")
-        name = re.sub(r"[^a-z0-9]+", "-", first.replace("'", ""))
+        name = re.sub(r"[^a-z0-9]+", "-", first.replace("'", "")).strip("-")
         try:
             plans[name] = plans.get(name) or plan(study, recipe)
             runs[arm.name] = name
