@@ -15,11 +15,10 @@ import pandas as pd
 import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
 from ..core.files import atomic
 from .aggregation import TITLES
-from .plots import legend_below, panels
+from .plots import in_percent, legend_below, panels
 
 # %% ../../nbs/7_evaluation/43_paper_plots.ipynb #1e01da34
 _BLUE = "#9cbbe0"
@@ -29,11 +28,6 @@ _MARKS: dict[str, dict[str, Any]] = {
     "mismatched": {"marker": "x", "color": "#c0262d", "zorder": 5},
     "timing-only": {"marker": "d", "color": "k", "mfc": "w", "zorder": 4},
 }
-
-
-def _as_percent(axis: Any) -> None:
-    axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
-    axis.set_major_formatter(lambda value, _: f"{round(100 * value, 3):g}%")
 
 
 def _one_legend(figure: Figure) -> None:
@@ -71,7 +65,7 @@ def plot_methods(
         null = "random-score" if "random-score" in means else "chance"
         axis.axvline(real.chance.mean(), color="k", lw=0.8, ls="--", label=null)
         axis.set(xlabel=TITLES[metric], ylabel="", ylim=(len(arms) - 0.5, -0.5))
-        _as_percent(axis.xaxis)
+        in_percent(axis.xaxis)
     _one_legend(figure)
     return figure
 
@@ -105,7 +99,7 @@ def plot_grid(scores: pd.DataFrame, metrics: Sequence[str]) -> Figure:
         axis.axhline(own.chance.mean(), color="k", lw=0.8, ls="--", label="chance")
         axis.set(xlabel="", ylabel=TITLES[metric])
         axis.set_title(f"{window:g} s windows, pool of {own.pool.max():g}", size=10)
-        _as_percent(axis.yaxis)
+        in_percent(axis.yaxis)
     sns.despine(figure)
     figure.legend(
         *axis.get_legend_handles_labels(), loc="outside lower center", ncols=7, frameon=False
@@ -134,7 +128,7 @@ def plot_search(scores: pd.DataFrame, searches: Sequence[Sequence[str]], metric:
         _listeners(axis, real, **placing)
         axis.axhline(real.chance.mean(), color="k", lw=0.8, ls="--", label="chance")
         axis.set(xlabel="", ylabel=TITLES[metric])
-        _as_percent(axis.yaxis)
+        in_percent(axis.yaxis)
     _one_legend(figure)
     return figure
 
@@ -147,7 +141,7 @@ def plot_relation(listeners: pd.DataFrame, metric: str) -> Figure:
         listeners, x="isc_final", y=metric, fit_reg=is_line, ci=None, color="#2a6fbb", ax=axis
     )
     axis.set(xlabel="Inter-subject correlation of the final output", ylabel=TITLES[metric])
-    _as_percent(axis.yaxis)
+    in_percent(axis.yaxis)
     return figure
 
 

@@ -113,7 +113,7 @@ def _baseline_frames(recipe: Recipe) -> int:
     )
     return round(seconds * recipe.preprocessing.rate)
 
-
+# %% ../../nbs/5_training/02_batches.ipynb #5fe535e1
 class Feed:
     """Serves the rows of `windows.table` to a model that knows `listeners`, in that order."""
 

@@ -165,7 +165,7 @@ def perform(output: Output, tests: tuple[Test, ...], work: Job | Test | None) ->
     shared = _KEPT[key]
     if work is None:
         shared.check()
-        return ""
+        return "prepared the data"
     prepared = shared.prepared
     models = Models(output, shared.compute, prepared)
     if isinstance(work, Job):

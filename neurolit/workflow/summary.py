@@ -191,7 +191,7 @@ def summarise(study: Study, recipe: Recipe, parts: Sequence[Part]) -> Summary:
     findings = {
         "Sensors": list(_sensors(study, recipe)),
         "Words": list(_words(study, recipe, parts)),
-        "Dropped, merged or repaired": study.notes[:30] + more,
+        "Set, repaired, merged or dropped": study.notes[:30] + more,
         "Ignored columns": [ignored] if ignored else [],
     }
     return Summary(study, recipe, _splits(study, recipe, parts), findings)
