@@ -12,7 +12,7 @@ from neurolit.workflow.planted_study import planted_study
 
 SMALL = {"target": "features", "ica": False, "rate": 20, "lowpass": 8, "width": 8, "depth": 1}
 SMALL |= {"spatial_width": 16, "batch_size": 16, "learning_rate": 0.01, "max_epochs": 6}
-SMALL |= {"epoch": "windows", "noise_draws": 1, "score": "pearson-time"}
+SMALL |= {"epoch": "windows", "noise_draws": 10, "score": "pearson-time"}
 
 
 def write_study(folder, cap, stories, splits, seed):

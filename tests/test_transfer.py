@@ -7,6 +7,7 @@ import neurolit
 
 NEWCOMERS = ["05", "06"]
 SPEECH_MODEL = {"target": "wav2vec2", "wav2vec2_model": "facebook/wav2vec2-base-960h"}
+SPEECH_MODEL |= {"rate": 50}  # at one rate, both recipes share the cached targets
 NARROW = {"width": 32, "depth": 1, "batch_size": 32, "learning_rate": 0.001, "max_epochs": 20}
 
 
