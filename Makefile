@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 TORCH := torch==2.13.0
 
-.PHONY: demo test lint wheel export lab
+.PHONY: demo test test-slow lint wheel export lab
 
 demo: .venv/.run  ## Decode simulated listeners, and write a report
 	$(BIN)/neurolit demo
 
 test: .venv/.dev  ## Run the tests and every notebook
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 8 --dist worksteal
+
+test-slow: .venv/.dev  ## Run the longer tests on real recordings
+	OMP_NUM_THREADS=1 $(BIN)/pytest -m slow -n auto --maxprocesses 8 --dist worksteal
 
 lint: .venv/.dev  ## Check style and types
 	$(BIN)/ruff format --check

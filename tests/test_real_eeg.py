@@ -1,6 +1,10 @@
 """The pipeline on real EEG, against figures from an independent linear decoder."""
 
+import pytest
+
 import neurolit
+
+pytestmark = pytest.mark.slow
 
 NEVER_SEEN = ["YH00", "YH04", "YH10", "YH11", "YH14"]
 
