@@ -20,7 +20,7 @@ from ..core.settings import load_settings
 from ..data.formats import reading
 from ..data.manifest import Trial
 from ..data.sensors import canonical_name
-from ..data.stimuli import AUDIO_RATE, read_audio
+from ..data.sound import AUDIO_RATE, read_audio
 from ..data.tables import parse_number, read_table
 from ..data.transcripts import make_transcript
 from .importing import Importing, is_downloaded

@@ -9,7 +9,7 @@ __all__ = ['as_played', 'word_lags']
 import numpy as np
 
 from ..core.cache import Array
-from ..data.stimuli import AUDIO_RATE
+from ..data.sound import AUDIO_RATE
 
 # %% ../../nbs/2_datasets/16_pieces.ipynb #2ba230ff
 def as_played(samples: Array, in_file: Array, heard: Array, durations: Array) -> Array:

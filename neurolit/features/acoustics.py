@@ -11,7 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from ..core.cache import Array
 from ..data.resampling import resample
-from ..data.stimuli import AUDIO_RATE
+from ..data.sound import AUDIO_RATE
 
 # %% ../../nbs/3_features/00_acoustics.ipynb #6505523e
 def envelope(samples: Array, rate: float) -> Array:

@@ -19,9 +19,11 @@ from ..core.progress import progress
 from ..core.recipes import Recipe
 from ..core.sections import Target
 from ..data.layout import frames_of
+from ..data.ready_features import read_features
 from ..data.resampling import resample
+from ..data.sound import AUDIO_RATE, read_audio
 from ..data.splits import Part
-from ..data.stimuli import AUDIO_RATE, Stimulus, read_audio, read_features
+from ..data.stimuli import Stimulus
 from ..data.study import Study
 from .acoustics import envelope, mel
 from .wav2vec2 import wav2vec2

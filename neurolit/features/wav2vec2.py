@@ -16,7 +16,7 @@ from ..core.cache import Array
 from ..core.errors import InputError
 from ..core.pretrained import load_pretrained, model_key
 from ..core.progress import progress
-from ..data.stimuli import AUDIO_RATE
+from ..data.sound import AUDIO_RATE
 
 # %% ../../nbs/3_features/01_wav2vec2.ipynb #a53fdcf6
 _SETTING = "target.wav2vec2_model"

@@ -20,7 +20,7 @@ from ..core.cache import Array
 from ..core.device import choose_compute
 from ..core.pretrained import load_pretrained
 from ..core.sections import Target
-from ..data.stimuli import AUDIO_RATE
+from ..data.sound import AUDIO_RATE
 from ..features.acoustics import mel
 from ..features.language_model import DEFAULT_MODELS, load_causal_model
 from ..features.unit_features import make_unit_features

@@ -20,10 +20,11 @@ from scipy.signal import resample_poly
 
 from ..core.cache import Array
 from ..data.manifest_files import read_manifest
+from ..data.ready_features import read_features
 from ..data.recordings import Recording
 from ..data.resampling import resample
 from ..data.signals import read_signal
-from ..data.stimuli import AUDIO_RATE, read_audio, read_features
+from ..data.sound import AUDIO_RATE, read_audio
 from ..data.transcripts import read_transcript
 from .bench import Measurement, race, require, scratch
 from .simulated_listeners import eeg_cap

@@ -11,7 +11,7 @@ from functools import cache
 import numpy as np
 
 from ..core.cache import Array
-from ..data.stimuli import AUDIO_RATE
+from ..data.sound import AUDIO_RATE
 from ..data.transcripts import Transcript
 
 # %% ../../nbs/8_workflow/40_simulated_speech.ipynb #db5f8361

@@ -22,7 +22,7 @@ from ..core.cache import Array
 from ..core.errors import InputError
 from ..core.files import require_file, write_text
 from ..core.progress import progress
-from ..data.stimuli import AUDIO_RATE, read_audio
+from ..data.sound import AUDIO_RATE, read_audio
 from ..data.transcripts import Transcript, read_transcript
 from ..data.units import decoding_unit, separator, to_units
 from ..features.language_model import LanguageModel
