@@ -90,13 +90,23 @@ class _Process:
             self.pool.shutdown(kill_workers=True)
 
 
+def _gpus() -> list[str]:
+    """Return the GPUs to share out, if there are several."""
+    import torch
+    from loky import ProcessPoolExecutor
+
+    from neurolit.core.device import usable_gpus
+
+    if torch.cuda.device_count() < 2:
+        return []
+    with ProcessPoolExecutor(1) as process:  # or this one would hold memory on each to the end
+        return list(process.submit(lambda: list(usable_gpus())).result())
+
+
 def _environments(settings: Settings) -> list[dict[str, str]]:
     """Return the environment of each process. With only one, no process is started."""
-    import torch
-
-    gpus = torch.cuda.device_count() if settings.device in ("auto", "cuda") else 0
     threads = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "MKL", "OPENBLAS")}
-    devices = [f"cuda:{index}" for index in range(gpus)] or [settings.device]
+    devices = (settings.device in ("auto", "cuda") and _gpus()) or [settings.device]
     return [
         threads | {"NEUROLIT_DEVICE": devices[number % len(devices)], "TQDM_DISABLE": "1"}
         for number in range(settings.workers or len(devices))
