@@ -1,13 +1,24 @@
 """The CUDA path. With a GPU, the notebooks' own tests run on it too."""
 
+from unittest.mock import patch
+
+import numpy as np
 import pytest
 import torch
+from test_devices import CASES, SHORT, SMALL
+from test_training import SOURCE, interrupt, tiny_windows
 
 import neurolit
 from neurolit.core.device import choose_compute
+from neurolit.core.errors import InputError
 from neurolit.evaluation.controls import real_metrics
-from neurolit.training import batches
+from neurolit.features import wav2vec2
+from neurolit.training import batches, checkpoints
+from neurolit.training.jobs import train_job
+from neurolit.training.loop import gradient_epochs
+from neurolit.training.planted import planted_windows
 from neurolit.training.preparation import plan, prepare
+from neurolit.training.scoring import new_model, score_blocks
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 
@@ -38,3 +49,92 @@ def test_a_decoder_moves_between_devices(small_study, tmp_path, monkeypatch):
     monkeypatch.setenv("NEUROLIT_DEVICE", "cpu")
     on_cpu = neurolit.decode(tmp_path / "own", small_study, **options).table.score
     assert on_cpu.tolist() == pytest.approx(on_cuda.tolist(), abs=0.02 * float(on_cuda.abs().max()))
+
+
+def on_both(monkeypatch, work):
+    """Return the relative difference between the arrays that `work` gives on CUDA and the CPU."""
+    results = []
+    for device in ("cuda", "cpu"):
+        monkeypatch.setenv("NEUROLIT_DEVICE", device)
+        results.append(np.asarray(work(), float))
+    return np.linalg.norm(results[0] - results[1]) / np.linalg.norm(results[1])
+
+
+@pytest.mark.parametrize("recipe", ["default", "cca", "ridge"])
+def test_a_closed_form_gives_the_scores_of_the_cpu(monkeypatch, recipe):
+    windows = planted_windows(neurolit.load_recipe(recipe), sensors=32, strength=0.3)
+
+    def scores():
+        compute = choose_compute("float32")
+        model, _ = train_job(SOURCE, windows, None, compute)
+        feed = batches.Feed(windows.select("test", ["0"]), ["0", "1"], compute.device)
+        blocks = score_blocks(model.to(compute.device), feed, np.unique(feed.segments), compute)
+        return torch.cat([block for _, block in blocks])
+
+    assert on_both(monkeypatch, scores) < 1e-4  # TF32 would not pass
+
+
+def test_wav2vec2_gives_the_features_of_the_cpu(monkeypatch, tmp_path):
+    from transformers import Wav2Vec2Config, Wav2Vec2FeatureExtractor, Wav2Vec2Model
+
+    torch.manual_seed(0)
+    Wav2Vec2Model(Wav2Vec2Config(num_hidden_layers=2)).save_pretrained(tmp_path)
+    Wav2Vec2FeatureExtractor().save_pretrained(tmp_path)
+    sound = np.random.default_rng(0).standard_normal(32_000, np.float32)
+
+    def features():
+        wav2vec2._load.cache_clear()
+        return wav2vec2.wav2vec2(sound, 50, str(tmp_path))
+
+    assert on_both(monkeypatch, features) < 1e-4  # TF32 would not pass
+
+
+@pytest.mark.parametrize(("recipe", "settings"), CASES, ids=[s.get("encoder", r) for r, s in CASES])
+def test_the_host_waits_only_for_an_epochs_loss(recipe, settings):
+    recipe = neurolit.load_recipe(recipe, SMALL | SHORT | {"lowpass": 0} | settings)
+    windows, compute = planted_windows(recipe, 2, segments=6).select("train"), choose_compute()
+    feed = batches.Feed(windows, windows.listeners, compute.device)
+    epochs = gradient_epochs(new_model(windows).to(compute.device), feed, compute)
+    next(epochs), next(epochs)  # or the first, which loads the targets, would count
+    epochs.stage.last_epoch += 1
+    try:
+        with pytest.warns(UserWarning) as caught:
+            torch.cuda.set_sync_debug_mode("warn")
+            next(epochs)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    waits = [(w.filename, w.lineno) for w in caught if "called a synchronizing" in str(w.message)]
+    assert len(waits) == 1, waits
+
+
+@pytest.mark.parametrize("recipe", ["atm-s", "brainmagic", "biot"])
+def test_an_interrupted_run_ends_like_an_unbroken_one(monkeypatch, tmp_path, recipe):
+    monkeypatch.setattr(checkpoints, "_WAIT", 0)
+    windows, compute = tiny_windows(recipe, averaging=2), choose_compute("float32")
+    unbroken = train_job(SOURCE, windows, None, compute)[1]
+    interrupt(windows, tmp_path / "state", 3, compute=compute)
+    with patch("neurolit.training.loop.log") as log:
+        resumed = train_job(SOURCE, windows, None, compute, checkpoint=tmp_path / "state")[1]
+    assert "Resuming" in log.info.call_args.args[0]
+    assert [e.loss for e in resumed] == pytest.approx([e.loss for e in unbroken], rel=1e-3)
+
+
+def test_a_full_gpu_names_the_setting():
+    windows, compute = planted_windows(neurolit.load_recipe("cpsd")), choose_compute()
+    torch.cuda.empty_cache()
+    torch.cuda.set_per_process_memory_fraction(3e8 / torch.cuda.mem_get_info()[1])
+    try:
+        with pytest.raises(InputError, match=r"cuda:0 ran out of memory.*batch_size"):
+            train_job(SOURCE, windows, None, compute)
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
+
+
+def test_workers_share_a_gpu(small_study, tmp_path, monkeypatch):
+    values = []
+    for workers in ("1", "2"):
+        monkeypatch.setenv("NEUROLIT_WORKERS", workers)
+        results = neurolit.run(small_study, out=tmp_path / workers, reports=False)
+        assert all(each["compute"].startswith("cuda") for each in results.outcomes)
+        values.append(results.table.value.tolist())
+    assert values[1] == pytest.approx(values[0], abs=0.01)
