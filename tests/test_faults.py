@@ -103,7 +103,7 @@ def die_before_rename(number):
 def test_a_kill_at_any_moment():
     shutil.rmtree("cache")
     kills = 0
-    while status := exit_code(die_before_rename, 8 + kills % 2):
+    while status := exit_code(die_before_rename, 8 + kills):
         assert status == -signal.SIGKILL and list(Path().rglob(".draft-*"))
         kills += 1
     assert kills > 3 and tables("out") == tables("good")

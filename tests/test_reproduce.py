@@ -53,6 +53,14 @@ def test_cpsd_on_data_named_as_the_papers_with_one_broken_encoder(tmp_path, monk
     found = compare(tmp_path, by="arm", pairs=[("CPSD", "DAPE")])
     assert found.difference[0] == pytest.approx(means["CPSD"] - means["DAPE"])
 
+    for name in ("figures/mine.pdf", "tables/table-2.csv"):
+        (tmp_path / name).write_text("mine")
+    (tmp_path / "report.html").unlink()
+    with monkeypatch.context() as patch:
+        patch.setattr(f"{reproduce.__module__}.write_report", lambda _, page, *rest: page.touch())
+        reproduce("cpsd", study, tmp_path, overrides=settings, subjects=["01", "03"])
+    assert [path.read_text() for path in tmp_path.glob("[ft]*/*")] == ["mine", "mine"]
+
     before = written(tmp_path)
     reproduce("cpsd", study, tmp_path, overrides=settings, subjects=["01", "03"])
     assert written(tmp_path) == before

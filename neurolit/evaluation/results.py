@@ -18,6 +18,7 @@ import pandas as pd
 from ..core.errors import InputError
 from ..core.files import write_text
 from ..core.formats import read_versioned
+from ..core.ownership import Owner
 from .aggregation import Outcome, score_rows, summarise, summarise_text
 from .metrics import chance_levels
 from ..training.protocols import file_label
@@ -131,7 +132,8 @@ class Results(Tables):
         others = {name: getattr(self, name) for name in ("group", "ranks", "text", "calibration")}
         for name, table in {"results": self.table, **others}.items():
             if len(table):
-                write_csv(table, self.folder / f"{name}.csv")
+                with Owner(self.folder, "run").writing(self.folder / f"{name}.csv") as draft:
+                    write_csv(table, draft)
 
     @property
     def title(self) -> str:

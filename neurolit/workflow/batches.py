@@ -17,9 +17,7 @@ import pandas as pd
 
 from ..core.errors import InputError
 from ..core.files import DiskFull, require_writable
-from ..core.formats import write_versioned
 from ..core.progress import log
-from ..evaluation.results import RESULTS_FORMAT
 from ..training.protocols import Job, Test, file_label
 from .estimates import estimate
 from .experiments import Experiment, open_experiments
@@ -78,9 +76,9 @@ def _record(task: Task, failure: Failure | None) -> None:
     with suppress(InputError):  # the folder has gone to another experiment
         if failure and task.output.is_ours():
             facts = {"job": failure.job, "error": failure.error, "skipped": failure.skipped}
-            write_versioned(path, RESULTS_FORMAT, facts)
+            task.output.write(path, facts)
         elif task.output.is_ours():
-            path.unlink(missing_ok=True)
+            task.output.owner.discard(path)
 
 # %% ../../nbs/8_workflow/34_batches.ipynb #65405af3
 def _start(task: Task, worker: Worker, tasks: Sequence[Task]) -> Running:

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from ..core.errors import InputError, Problems
+from ..core.ownership import Owner
 from ..core.recipes import Recipe, builtin_recipes, load_recipe
 from ..core.settings import load_settings
 from ..data.layout import sensor_axis
@@ -80,7 +81,8 @@ def _with_alignment(summary: Summary, plot: bool | str | Path) -> Summary:
         else Path(plot)
     )
     alignment = estimate_alignment(summary.study, summary.recipe)
-    plot_alignment(alignment, path)
+    with Owner(path.parent, "check").writing(path) as draft:
+        plot_alignment(alignment, draft)
     lines = [*alignment.findings(), f"The plot is in {path}"]
     return replace(summary, findings=summary.findings | {"Alignment": lines}, alignment=alignment)
 

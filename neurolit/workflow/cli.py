@@ -52,7 +52,7 @@ def _announce(results: Any) -> None:
 def _demo(arguments: Namespace) -> None:
     from neurolit.workflow.demo import demo
 
-    _announce(demo(arguments.kind, arguments.out))
+    _announce(demo(arguments.kind, arguments.out, arguments.overwrite))
 
 
 def _simulate(arguments: Namespace) -> None:
@@ -201,6 +201,7 @@ def _parser() -> ArgumentParser:
         help="text downloads two models (1 GB)",
     )
     demo.add_argument("--out", metavar="DIR", help="by default reports/demo")
+    demo.add_argument("--overwrite", action="store_true", help="replace an earlier demo's results")
     add_simulate(command(_simulate, "write a simulated study as real files with a manifest"))
     add_fetch(command(_fetch, "download a public data set"))
     add_check(command(_check, "validate and summarise a study"))

@@ -7,19 +7,18 @@ __all__ = ['DECODER_FILES', 'Destination', 'Decoder', 'load_decoder']
 
 # %% ../../nbs/8_workflow/15_decoder.ipynb #4d2a1e51
 import html
-import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from ..core.errors import InputError, listed
-from ..core.files import require_writable
+from ..core.files import drafting, require_writable
 from ..core.formats import read_versioned
+from ..core.ownership import Owner
 from ..decoding.origin import Origin, guess_origin
 from neurolit.decoding.saved_model import (
     MODEL_FORMAT,
@@ -49,10 +48,15 @@ class Destination:
     names: Sequence[str]
     overwrite: bool
 
+    @property
+    def owner(self) -> Owner:
+        """The command, which goes by the name of its record."""
+        return Owner(self.folder, self.names[-1])
+
     def check(self) -> None:
         """Raise if writing would fail, or would replace what must be kept."""
         found = [self.folder / name for name in self.names if (self.folder / name).exists()]
-        if found and not _is_record(self.folder / self.names[-1]):
+        if not (_is_record(self.folder / self.names[-1]) or all(map(self.owner.owns, found))):
             raise InputError(f"{found[0]} was written by something else. Choose another --out.")
         if found and not self.overwrite:
             raise InputError(
@@ -65,14 +69,12 @@ class Destination:
     def writing(self) -> Iterator[Path]:
         """Yield a draft folder, whose content takes the place of `names` if the block succeeds."""
         self.check()
-        self.folder.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(dir=self.folder, prefix=".draft-") as scratch:
-            yield (draft := Path(scratch, "new"))
+        with drafting(self.folder / "new") as draft:
+            yield draft
+            self.owner.discard(*(self.folder / name for name in reversed(self.names)))
             for name in self.names:
-                if (self.folder / name).exists():
-                    shutil.move(self.folder / name, scratch)
                 if (draft / name).exists():
-                    (draft / name).rename(self.folder / name)
+                    self.owner.place(draft / name, self.folder / name)
 
 # %% ../../nbs/8_workflow/15_decoder.ipynb #6a9e548e
 def _is_record(path: Path) -> bool:

@@ -33,7 +33,9 @@ _SMALL_FUSION |= {"max_epochs": 12, "beam_width": 3, "proposals": 40, "ranking":
 
 
 def demo(
-    kind: Literal["retrieval", "text"] = "retrieval", out: str | Path | None = None
+    kind: Literal["retrieval", "text"] = "retrieval",
+    out: str | Path | None = None,
+    overwrite: bool = False,
 ) -> Results:
     """Simulate a study in `out`/study, and decode it into `out` (by default in the reports folder)."""
     folder = (
@@ -46,5 +48,7 @@ def demo(
         log.info("Simulating listeners in %s", manifest.parent)
         simulate(manifest.parent, **_STUDIES[kind])
     if kind == "text":
-        return run(manifest, "fusion", "pooled", out=folder, overrides=_SMALL_FUSION)
-    return run(manifest, out=folder)
+        return run(
+            manifest, "fusion", "pooled", out=folder, overrides=_SMALL_FUSION, overwrite=overwrite
+        )
+    return run(manifest, out=folder, overwrite=overwrite)

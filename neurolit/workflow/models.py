@@ -12,7 +12,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..core.device import Compute
-from ..core.files import atomic
 from ..core.formats import read_versioned
 from ..core.progress import log
 from ..data.windows import Windows
@@ -62,7 +61,7 @@ class Models:
         if origin and model.blueprint.recipe.target.name in WORD_TARGETS:
             words = pack_words(job, self.prepared, self.get)
         self.output.claim()
-        with atomic(self.output.path(job)) as draft:
+        with self.output.owner.writing(self.output.path(job)) as draft:
             save_model(model, draft, history, origin)
             if words:
                 words.save(draft)

@@ -10,6 +10,7 @@ import json
 import platform
 import shutil
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import asdict
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
@@ -22,8 +23,8 @@ from safetensors import SafetensorError, safe_open
 
 from ..core.cache import digest, file_digest
 from ..core.errors import InputError
-from ..core.files import write_text
 from ..core.formats import read_versioned, write_versioned
+from ..core.ownership import Owner
 from ..core.settings import load_settings
 from ..evaluation.aggregation import Outcome
 from ..evaluation.results import RESULTS_FORMAT, Results
@@ -84,38 +85,56 @@ def default_folder(plan: Plan) -> Path:
     return load_settings().reports_dir / file_label(plan.study.name) / name
 
 # %% ../../nbs/8_workflow/10_output.ipynb #43febdd2
-_RESULTS = ["scores", "models/[!.]*", "group.*", "listener-*.*"]
-_RESULTS += [f"{table}.csv" for table in ("results", "ranks", "text", "calibration")]
-_BESIDES = ["recipe.toml", "failures", ".checkpoints"]
+_JOBS = ["pooled", "timing-only", "within-*", "without-*", "transfer-*", "times-*"]
+_RESULTS = ["scores/*.json", "group.html", "group.ipynb", *(f"models/{job}" for job in _JOBS)]
+_RESULTS += [f"{table}.csv" for table in ("results", "group", "ranks", "text", "calibration")]
+_BESIDES = ["recipe.toml", "failures/*.json"]
 
 
 def _find(folder: Path, patterns: Collection[str]) -> list[Path]:
     return sorted({path for pattern in patterns for path in folder.glob(pattern)})
 
 
+def _is_foreign(record: Path) -> bool:
+    """Tell another program's record from a run's, which may be damaged."""
+    with suppress(ValueError):
+        content = json.loads(record.read_bytes())
+        return not isinstance(content, dict) or "identity" not in content
+    return False
+
+# %% ../../nbs/8_workflow/10_output.ipynb #2126a55d
 def _holds(folder: Path, identity: str, overwrite: bool) -> bool:
     """Say whether `folder` holds this experiment. Raise if it holds what must be kept."""
-    record, found = folder / "experiment.json", _find(folder, _RESULTS + _BESIDES)
-    if found and not record.exists():
-        raise InputError(
-            f"{found[0]} was not written by a run, and would be replaced. Choose another --out."
-        )
-    if overwrite or not record.exists():
+    if not (record := folder / "experiment.json").exists() or _is_foreign(record):
+        found = _find(folder, [record.name, *_RESULTS, *_BESIDES])
+        if found and (not record.exists() or _is_foreign(record)):  # or a run has just begun here
+            raise InputError(
+                f"{found[0]} was not written by a run, and would be replaced. Choose another --out."
+            )
+        return False
+    if overwrite:
         return False
     is_same: bool = read_versioned(record, RESULTS_FORMAT)["identity"] == identity
-    if not is_same and _find(folder, _RESULTS):
+    if not is_same and _find(folder, [*_RESULTS, "models/[!.]*/config.json"]):
         raise InputError(
             f"{folder} holds the results of another experiment: the data, the recipe or the "
             "code differ. Choose another --out, or pass --overwrite (in Python, overwrite=True)."
         )
     return is_same
 
-
-def _remove(path: Path) -> None:
-    if path.is_dir():
-        shutil.rmtree(path)
-    else:
-        path.unlink(missing_ok=True)
+# %% ../../nbs/8_workflow/10_output.ipynb #55c073a1
+def _clear(owner: Owner) -> None:
+    folder, in_the_way = owner.folder, set(_find(owner.folder, _RESULTS + _BESIDES))
+    tested = [path.stem for path in folder.glob("scores/*.json")]
+    for report in _find(folder, ["listener-*.html", "listener-*.ipynb"]):
+        if any(name.endswith(report.stem.removeprefix("listener")) for name in tested):
+            in_the_way.add(report)
+    in_the_way |= {each.parent for each in folder.glob("models/*/config.json") if owner.owns(each)}
+    written = _find(folder, ["*.csv", "*.html", "*.ipynb"])
+    for path in sorted(in_the_way.union(filter(owner.owns, written))):
+        owner.discard(path)
+    for checkpoint in folder.glob(".checkpoints/*/state.safetensors"):
+        shutil.rmtree(checkpoint.parent, ignore_errors=True)
 
 # %% ../../nbs/8_workflow/10_output.ipynb #b89cb338
 def _model_files(folder: Path) -> set[Path]:
@@ -143,6 +162,7 @@ class Folder:
     ) -> None:
         self.plan, self.identity, self.overwrite = plan, fingerprint(plan), overwrite
         self.folder = Path(folder) if folder else default_folder(plan)
+        self.owner = Owner(self.folder, "run")
         self.is_ours()
 
     def is_ours(self) -> bool:
@@ -158,14 +178,19 @@ class Folder:
         """Make the folder this experiment's."""
         with self.lock("folder"):
             if not self.is_ours():
-                for path in _find(self.folder, _RESULTS + _BESIDES):
-                    _remove(path)
+                _clear(self.owner)
                 self.overwrite = False  # if another run takes the folder now, this one must stop
                 record = {**_describe(self.plan), "identity": self.identity}
-                write_versioned(self.folder / "experiment.json", RESULTS_FORMAT, record)
+                self.write(self.folder / "experiment.json", record)
             if not (path := self.folder / "recipe.toml").exists():
                 resolved = self.plan.recipe.model_dump() | {"versions": _versions()}
-                write_text(path, tomli_w.dumps(resolved))
+                with self.owner.writing(path) as draft:
+                    draft.write_bytes(tomli_w.dumps(resolved).encode())
+
+    def write(self, path: Path, content: dict[str, Any]) -> None:
+        """Write one of the folder's JSON files."""
+        with self.owner.writing(path) as draft:
+            write_versioned(draft, RESULTS_FORMAT, content)
 
 # %% ../../nbs/8_workflow/10_output.ipynb #b3848d0c
 class Output(Folder):
@@ -191,12 +216,12 @@ class Output(Folder):
 
     def discard(self, work: Job | Test) -> None:
         """Remove a model or an outcome."""
-        _remove(self.path(work))
+        self.owner.discard(self.path(work))
 
     def add(self, test: Test, outcome: Outcome) -> None:
         """Store the outcome of `test`."""
         self.claim()
-        write_versioned(self.path(test), RESULTS_FORMAT, outcome)
+        self.write(self.path(test), outcome)
 
     def finish(self) -> Results:
         """Bring the tables up to date, and return the results."""

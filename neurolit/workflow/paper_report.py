@@ -34,7 +34,8 @@ def with_csv(
     study: Reproduction, name: str, table: pd.DataFrame, shown: pd.DataFrame | None = None
 ) -> str:
     """Save `table`, and return `shown` as HTML with a link to the file."""
-    write_csv(table, study.folder / "tables" / f"{name}.csv")
+    with study.owner.writing(study.folder / "tables" / f"{name}.csv") as draft:
+        write_csv(table, draft)
     page = (
         ""
         if shown is None
@@ -47,7 +48,8 @@ def with_pdf(study: Reproduction, name: str, figure: Figure, description: str) -
     """Save `figure`, and return it as HTML with a link to the file."""
     if study.record["simulated"]:  # a figure travels without its report
         figure.suptitle("Simulated listeners", x=0.995, ha="right", size=9, style="italic")
-    save_pdf(figure, study.folder / "figures" / f"{name}.pdf")
+    with study.owner.writing(study.folder / "figures" / f"{name}.pdf") as draft:
+        save_pdf(figure, draft)
     return f'{image(figure, description)}<p><small><a href="figures/{name}.pdf">{name}.pdf</a></small></p>'
 
 

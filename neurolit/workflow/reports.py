@@ -17,7 +17,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from ..core.files import atomic, write_text
+from ..core.ownership import Owner
 from ..core.progress import log, progress
 from ..evaluation.results import Results
 from ..training.protocols import file_label
@@ -78,12 +78,14 @@ def _write(
 ) -> None:
     import nbformat
 
-    path.unlink(missing_ok=True)  # a failure must not leave an old report that looks current
+    owner = Owner(path.parent, "run")
+    owner.discard(path)  # a failure must not leave an old report that looks current
     notebook = execute(TEMPLATES / f"{template}.ipynb", parameters)
     notebook.metadata.papermill.pop("input_path")  # a path of this machine
-    with atomic(path.with_suffix(".ipynb")) as draft:
+    with owner.writing(path.with_suffix(".ipynb")) as draft:
         nbformat.write(notebook, draft)
-    write_text(path, _page(notebook, title))
+    with owner.writing(path) as draft:
+        draft.write_text(_page(notebook, title), encoding="utf-8", newline="")
 
 
 def write_report(template: str, path: Path, title: str, parameters: Mapping[str, Any]) -> None:

@@ -110,23 +110,27 @@ def _folder(
 
 def _finish(folder: Path, record: dict[str, Any], plans: Mapping[str, Plan]) -> Reproduction:
     """Measure the models, and write the record and the table. An unchanged record keeps its date."""
-    record = record | measure_models(Reproduction(folder, record), plans)
-    if not (path := folder / RECORD).exists() or digest(
-        read_versioned(path, RECORD_FORMAT)
-    ) != digest(record):
-        write_versioned(path, RECORD_FORMAT, record)
+    unmeasured = Reproduction(folder, record)
+    record, owner = record | measure_models(unmeasured, plans), unmeasured.owner
+    path = folder / RECORD
+    if not path.exists() or digest(read_versioned(path, RECORD_FORMAT)) != digest(record):
+        with owner.writing(path) as draft:
+            write_versioned(draft, RECORD_FORMAT, record)
     reproduction = Reproduction(folder)
-    write_csv(reproduction.table, folder / "results.csv")
+    with owner.writing(folder / "results.csv") as draft:
+        write_csv(reproduction.table, draft)
     return reproduction
 
 # %% ../../nbs/8_workflow/55_reproduce.ipynb #bcda0ffb
-def _refresh_report(paper: str, folder: Path, title: str) -> None:
+def _refresh_report(paper: str, reproduction: Reproduction) -> None:
+    folder, owner = reproduction.folder, reproduction.owner
     sources = [folder / RECORD, *folder.glob("runs/*/scores/*.json")]
     if not is_current(page := folder / "report.html", sources):
         log.info("Writing the report")
         for old in [*folder.glob("figures/*.pdf"), *folder.glob("tables/*.csv")]:
-            old.unlink()
-        write_report(f"reproduce-{paper}", page, title, {"out": str(folder)})
+            if owner.owns(old):
+                owner.discard(old)
+        write_report(f"reproduce-{paper}", page, reproduction.title, {"out": str(folder)})
 
 # %% ../../nbs/8_workflow/55_reproduce.ipynb #6f07055f
 def reproduce(
@@ -186,6 +190,7 @@ def reproduce(
         log.warning("%s", line)
     if dry_run:
         return list_jobs(experiments, overwrite)
+    identities = {name: fingerprint(planned) for name, planned in plans.items()}
     failures += [
         f"{each.out.name}: {each.job} ({len(each.skipped)} more skipped): {each.error}"
         for each in run_batch(experiments, overwrite)
@@ -195,14 +200,14 @@ def reproduce(
         "dataset": study.name,
         "simulated": study.facts.simulated,
         "arms": {arm.name: [runs[arm.name], arm.protocol] for arm in arms},
-        "runs": {name: fingerprint(planned) for name, planned in plans.items()},
+        "runs": identities,
         "changes": {arm.name: differences(arm.resolve(pool), own[arm.name].recipe) for arm in arms},
     }
     reproduction = _finish(
         folder, record | {"notes": notes, "failures": failures, "measures": []}, own
     )
     if report:
-        _refresh_report(paper, folder, reproduction.title)
+        _refresh_report(paper, reproduction)
     return reproduction
 
 # %% ../../nbs/8_workflow/55_reproduce.ipynb #41836398

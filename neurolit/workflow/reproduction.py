@@ -17,6 +17,7 @@ import pandas as pd
 from ..core.cache import cached_json
 from ..core.errors import InputError
 from ..core.formats import read_versioned
+from ..core.ownership import Owner
 from ..core.progress import progress
 from ..evaluation.aggregation import Outcome
 from ..evaluation.metrics import chance_levels
@@ -52,7 +53,7 @@ class Reproduction:
     """
 
     def __init__(self, folder: str | Path, record: dict[str, Any] | None = None) -> None:
-        self.folder = Path(folder)
+        self.folder, self.owner = Path(folder), Owner(Path(folder), "reproduce")
         self.record = record = record or read_versioned(self.folder / RECORD, RECORD_FORMAT)
         self.failures: list[str] = record["failures"]
         found = {

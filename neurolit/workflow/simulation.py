@@ -9,7 +9,6 @@ __all__ = ['Story', 'read_stories', 'simulate']
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Literal
 
 import mne
@@ -20,7 +19,7 @@ import tomli_w
 
 from ..core.cache import Array
 from ..core.errors import InputError
-from ..core.files import require_file, write_text
+from ..core.files import drafting, is_draft, require_file, write_text
 from ..core.progress import progress
 from ..data.sound import AUDIO_RATE, read_audio
 from ..data.transcripts import Transcript, read_transcript
@@ -127,7 +126,7 @@ def _write_study(
 
 # %% ../../nbs/8_workflow/42_simulation.ipynb #a40ec1db
 def _check_request(folder: Path, listeners: int, stories: int, minutes: float, snr: float) -> None:
-    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
+    if folder.exists() and (folder.is_file() or not all(map(is_draft, folder.iterdir()))):
         raise InputError(f"{folder} is not an empty folder. Name a new one.")
     if not (
         1 <= listeners <= 1000 and 1 <= stories <= 1000 and 0.1 <= minutes <= 60 and 0 <= snr <= 100
@@ -171,14 +170,14 @@ def simulate(
     if nonlinear and (language_model or any(story.sound is None for story in heard)):
         raise InputError("non-linear listeners need every story's sound, and no language model.")
     driven = _drives_of(heard, language, language_model, nonlinear)
-    folder.mkdir(parents=True, exist_ok=True)
     with (
         mne.use_log_level("ERROR"),
-        TemporaryDirectory(dir=folder, prefix=".draft-") as name,
+        drafting(folder / "study") as draft,
     ):
+        draft.mkdir()
         people = [new_listener(sensors, snr, rng, 4 if nonlinear else 0) for _ in range(listeners)]
-        _write_study(Path(name), heard, driven, people, rng)
-        for written in Path(name).iterdir():
+        _write_study(draft, heard, driven, people, rng)
+        for written in draft.iterdir():
             written.rename(folder / written.name)
     facts = {"name": "simulation", "language": language, "line_frequency": 50, "simulated": True}
     write_text(folder / "manifest.toml", tomli_w.dumps(facts | {"trials": "trials.csv"}))

@@ -12,7 +12,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ..core.cache import digest
-from ..core.files import atomic
 from ..features.unit_features import WORD_TARGETS
 from ..training.protocols import Job, Test, lineage
 from .output import Output, fingerprint
@@ -94,7 +93,7 @@ def copy_model(task: Task) -> str:
     output.claim()
     with output.lock(own.name):
         if not output.has(own):
-            with atomic(output.path(own)) as draft:
+            with output.owner.writing(output.path(own)) as draft:
                 shutil.copytree(source, draft)
                 (draft / "config.json").write_text(json.dumps(config))
     return f"{own.name} is shared with {task.source.output.folder.name}"
