@@ -4,9 +4,10 @@ import mne
 import numpy as np
 import pandas as pd
 import pytest
+from false_alarms import made_up_study, p_values_of_noise, run_briefly
 
 import neurolit
-from neurolit.evaluation.aggregation import group_retrieval
+from neurolit.evaluation.aggregation import group_retrieval, score_rows
 from neurolit.evaluation.metrics import chance_interval
 
 RATE = 100
@@ -68,3 +69,46 @@ def test_the_test_speech_fits_nothing(small_study, tmp_path):
             [each.read_bytes() for each in sorted(folder.glob("models/*/*.safetensors"))]
         )
     assert len(weights[0]) == 2 and weights[0] == weights[1]
+
+
+def p_of(table):
+    return table[table.metric.isin(["p_top1", "p_rank_accuracy"])].value.to_numpy()
+
+
+def test_more_listeners_and_more_speech_lower_p():
+    results = run_briefly(made_up_study(0, [14], listeners=11, gain=2))
+    assert results.group.query("condition == 'real' and metric == 'top1'").value.item() > 0.9
+    eleven, three = (p_of(pd.DataFrame(score_rows(results.outcomes[:n]))) for n in (11, 3))
+    assert (eleven > 0).all() and (eleven < three).all() and (eleven < 0.01).all()
+    longer = p_of(run_briefly(made_up_study(0, [14] * 3, gain=2)).group)
+    assert (longer < three / 10).all()
+
+
+def test_an_onset_response_scores_but_is_not_significant():
+    group = run_briefly(made_up_study(0, [5] * 20, "an onset response")).group
+    assert group.query("condition == 'real' and metric == 'rank_accuracy'").value.item() > 0.6
+    assert (p_of(group) > 0.05).all()
+
+
+@pytest.mark.slow
+def test_noise_is_seldom_significant():
+    assert (pd.concat(p_values_of_noise(32)).value <= 0.05).mean() <= 0.05
+
+
+def test_short_sentences_are_used_or_counted():
+    study = made_up_study(0, [2, 2, 6] * 6, gain=0.6)
+    results = run_briefly(study)
+    assert set(results.table.window) == {2} and set(results.table.pool) == {6 * (1 + 1 + 5)}
+    assert results.ranks.stimulus.nunique() == 18 and (p_of(results.table) < 0.001).all()
+    assert "shortened from 3 s to 2 s" in results.experiment["notes"][-1]
+
+    summary = neurolit.check(study, overrides={"window": 3})
+    assert summary.splits["trials too short"].tolist() == [0, 0, 3 * 12]
+    for said in (summary.findings["Windows"], run_briefly(study, window=3).experiment["notes"]):
+        assert any(note.startswith("36 of 63 trials (72.0 s) are too short") for note in said)
+
+
+def test_short_sentences_of_noise_are_at_chance():
+    """Each has a length of its own, which padding would give away."""
+    real = run_briefly(made_up_study(1, [1, 2, 3] * 12)).group.query("condition == 'real'")
+    assert abs(real.set_index("metric").value["rank_accuracy"] - 0.5) < 0.06

@@ -56,6 +56,7 @@ def flatten(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 
 _DEFAULTS = flatten(Recipe().model_dump())
+_WINDOW = "segments.window"
 
 
 def _full_key(key: str) -> str:
@@ -143,9 +144,8 @@ def load_recipe(
     overrides
         Settings to change, such as ``{"encoder.width": 64}``.
     """
-    flat = _DEFAULTS | (
-        flatten(recipe.model_dump()) if isinstance(recipe, Recipe) else _read(recipe)
-    )
+    own = flatten(recipe.model_dump()) if isinstance(recipe, Recipe) else _read(recipe)
+    flat = _DEFAULTS | own
     changes = {_full_key(key): value for key, value in flatten(overrides or {}).items()}
     labels = [
         f"{key}={value}"
@@ -154,4 +154,8 @@ def load_recipe(
     ]
     variant = " ".join([str(flat["variant"]), *labels]).strip()
     source, written = (recipe.name, changes) if isinstance(recipe, Recipe) else (recipe, flat)
-    return _validate(flat | {"variant": variant} | changes, f"recipe {source}", written)
+    loaded = _validate(flat | {"variant": variant} | changes, f"recipe {source}", written)
+    is_set = recipe.segments.is_window_set if isinstance(recipe, Recipe) else _WINDOW in own
+    if not is_set and _WINDOW not in changes:
+        loaded.segments.model_fields_set.discard("window")
+    return loaded

@@ -78,6 +78,11 @@ class Segmenting(Section):
     baseline: _Seconds = Field(default=0, ge=0)  # subtract the mean over a window's first stretch
 
     @property
+    def is_window_set(self) -> bool:
+        """Whether a user or a file named the window. If not, it may shrink to fit short trials."""
+        return "window" in self.model_fields_set
+
+    @property
     def hop(self) -> float:
         """Seconds from one window's start to the next."""
         return self.window * (1 - self.overlap)

@@ -80,7 +80,7 @@ def _groups(outcomes: list[Outcome], trained: list[str]) -> dict[tuple[str, str]
     return groups
 
 # %% ../../nbs/7_evaluation/16_results.ipynb #72180f9f
-RESULTS_FORMAT = 1
+RESULTS_FORMAT = 2  # 2 added the evidence for p-values to each outcome
 
 
 class Tables:

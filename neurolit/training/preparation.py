@@ -16,6 +16,7 @@ from ..core.cache import Array
 from ..core.errors import InputError, Problems
 from ..core.recipes import Recipe
 from ..data.layout import Layout
+from ..data.short_trials import fit_window
 from ..data.splits import Part, split_study
 from ..data.study import Study
 from ..data.transcripts import Transcript
@@ -90,7 +91,7 @@ def _check_score(study: Study, recipe: Recipe) -> None:
 # %% ../../nbs/5_training/00_preparation.ipynb #edc53779
 def plan(study: Study, recipe: Recipe) -> Plan:
     """Resolve the target, the splits and the sensors, or raise with all that stands in the way."""
-    problems = Problems()
+    problems, recipe = Problems(), fit_window(study, recipe)
     with problems.at(study.name):
         recipe = resolve_target(study, recipe)
         _check_score(study, recipe)

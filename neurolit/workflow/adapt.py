@@ -21,6 +21,7 @@ from ..core.progress import log
 from ..core.recipes import load_recipe
 from ..data.hearings import placed
 from ..data.manifest import Manifest
+from ..data.short_trials import window_notes
 from ..data.splits import split_study
 from ..data.study import Study
 from ..data.windows import Windows
@@ -88,6 +89,8 @@ def _prepare(decoder: Decoder, study: Study) -> Prepared:
     check_speech(study, blueprint, decoder.origin)
     suited, recipe = suit_sensors(study, decoder.model, decoder.origin)
     plan = Plan(suited, recipe, split_study(suited, recipe.split, recipe.segments.window))
+    for note in window_notes(plan):
+        log.info("%s", note)
     if (count := (plan.segments.split == "train").sum()) < (needed := 4 + shortest_shift(recipe)):
         raise InputError(
             f"listener {subject!r} has {count} training windows of {recipe.segments.window:g} s, and "

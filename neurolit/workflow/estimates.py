@@ -155,7 +155,7 @@ def estimate(tasks: Sequence[Task]) -> list[tuple[float, float]]:
         if isinstance(work, Job):
             return 0 if task.source else _training(own, work), own.model(work)["bytes"]
         if isinstance(work, Test):
-            return _scoring(own, work), 250 * own.windows["test", ""]  # ranks and nulls, as text
+            return _scoring(own, work), 500 * own.windows["test", ""]  # ranks and nulls, as text
         return _preparing(own, counted)
 
     return [(0, 0) if task.done else of(task) for task in tasks]

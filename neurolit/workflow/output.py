@@ -26,6 +26,7 @@ from ..core.errors import InputError
 from ..core.formats import read_versioned, write_versioned
 from ..core.ownership import Owner
 from ..core.settings import load_settings
+from ..data.short_trials import window_notes
 from ..evaluation.aggregation import Outcome
 from ..evaluation.results import RESULTS_FORMAT, Results
 from ..models.registry import REGISTERED
@@ -70,7 +71,7 @@ def _describe(plan: Plan) -> dict[str, Any]:
         "listeners": study.summary().reset_index().to_dict("list"),
         "trained": plan.listeners("train"),
         "parts": [asdict(part) for part in plan.parts],
-        "notes": study.notes,
+        "notes": [*study.notes, *window_notes(plan)],
     }
 
 # %% ../../nbs/8_workflow/10_output.ipynb #48c19896

@@ -24,6 +24,7 @@ from ..data.layout import Layout
 from ..data.manifest import SPLITS
 from ..data.preprocessing import Cleaned
 from ..data.sensors import Sensors, canonical_name
+from ..data.short_trials import unused_speech, window_notes
 from ..data.splits import Part
 from ..data.study import Study
 from ..data.units import decoding_unit, to_units
@@ -79,8 +80,9 @@ class Summary:
         return "".join(f"<h4>{html.escape(title)}</h4>{block(body)}" for title, body in sections)
 
 # %% ../../nbs/8_workflow/01_summary.ipynb #f304a872
-def _splits(study: Study, recipe: Recipe, parts: Sequence[Part]) -> pd.DataFrame:
-    layout, none = Layout(study, recipe, list(parts)), Sensors((), (), np.empty((0, 2)))
+def _splits(layout: Layout) -> pd.DataFrame:
+    study, recipe, parts = layout.study, layout.recipe, layout.parts
+    none = Sensors((), (), np.empty((0, 2)))
     tables, dropped = [], Counter[str]()
     for hearing in study.hearings:
         header = hearing.recording.header
@@ -100,7 +102,10 @@ def _splits(study: Study, recipe: Recipe, parts: Sequence[Part]) -> pd.DataFrame
         )
     )
     table = counts.reindex(pd.Index(SPLITS, name="split"), fill_value=0)
-    return table.assign(dropped=[dropped[split] for split in SPLITS])
+    table["dropped"] = [dropped[split] for split in SPLITS]
+    if len(short := unused_speech(layout).query("used == 0")):
+        table["trials too short"] = [(short.split == split).sum() for split in SPLITS]
+    return table
 
 # %% ../../nbs/8_workflow/01_summary.ipynb #4a4f6ed0
 _UNITS = {"eeg": (1e-6, "µV"), "mag": (1e-15, "fT"), "grad": (1e-13, "fT/cm")}
@@ -188,10 +193,12 @@ def summarise(study: Study, recipe: Recipe, parts: Sequence[Part]) -> Summary:
     """Describe a study that has passed its checks."""
     ignored = listed((column for each in study.hearings for column in each.trial.other), 80)
     more = [f"And {len(study.notes) - 30} more, in `study.notes`."] if study.notes[30:] else []
+    layout = Layout(study, recipe, list(parts))
     findings = {
+        "Windows": window_notes(layout),
         "Sensors": list(_sensors(study, recipe)),
         "Words": list(_words(study, recipe, parts)),
         "Set, repaired, merged or dropped": study.notes[:30] + more,
         "Ignored columns": [ignored] if ignored else [],
     }
-    return Summary(study, recipe, _splits(study, recipe, parts), findings)
+    return Summary(study, recipe, _splits(layout), findings)
