@@ -1,16 +1,21 @@
 """Inputs that break tools in this field, from the files to the windows and to `check`."""
 
 import os
+import pickle
 import subprocess
 import sys
+from dataclasses import replace
 from datetime import date
 
 import mne
 import numpy as np
 import pytest
+import soundfile
+from openpyxl import Workbook
+from scipy.io import savemat
 
 from neurolit.core.errors import InputError
-from neurolit.core.recipes import Recipe
+from neurolit.core.recipes import Recipe, load_recipe
 from neurolit.core.sections import Preprocessing
 from neurolit.data.blinks import band_pass
 from neurolit.data.layout import Layout
@@ -22,8 +27,10 @@ from neurolit.data.splits import Part
 from neurolit.data.study import Study
 from neurolit.data.transcripts import Transcript
 from neurolit.data.windows import cut_windows
+from neurolit.features.targets import compute_targets
 from neurolit.workflow.bench_preprocess import simulate_raw
 from neurolit.workflow.check import check
+from neurolit.workflow.names import open_study
 from neurolit.workflow.simulated_listeners import meg_helmet
 
 NAMES = mne.channels.make_standard_montage("biosemi16").ch_names
@@ -84,10 +91,76 @@ def test_a_paused_recording_is_cropped_at_the_pause():
     assert study.hearings[0].stop == 40
 
 
-def test_features_of_the_wrong_shape_name_the_trial_and_both_shapes():
-    trial = Trial("01", recorded(), "story", features=np.ones((3, 6000)), features_rate=100)
-    with pytest.raises(InputError, match=r"trial 1: .*\(3, 6000\).*\(6000, 3\)"):
+def target_of(study, name):
+    recipe = load_recipe("ridge", {"target": name, "rate": 100})
+    return compute_targets(study, [Part("story", 0, 5, "test")], recipe)[0]
+
+
+@pytest.mark.parametrize("width", [3, 768])
+def test_features_stored_time_last_give_the_same_target(tmp_path, width):
+    values = np.random.default_rng(0).normal(size=(2000, width))
+    np.save(tmp_path / "f.npy", values.T)
+    for features in (values.T, tmp_path / "f.npy"):
+        study = study_of(Trial("01", recorded(22), "story", features=features, features_rate=100))
+        assert study.hearings[0].stop == 20
+        assert np.allclose(target_of(study, "features"), values[:500], atol=1e-5)
+
+
+def test_features_that_fit_either_way_are_refused_until_their_length_is_given():
+    values = np.random.default_rng(0).normal(size=(600, 768))
+    trial = Trial("01", recorded(), "story", features=values, features_rate=100)
+    with pytest.raises(InputError, match=r"trial 1: .*\(600, 768\).*stimulus_stop to 6.00 or 7.68"):
         study_of(trial)
+    assert study_of(replace(trial, stimulus_stop=6)).stimuli["story"].width == 768
+    assert study_of(replace(trial, stimulus_stop=7.68)).stimuli["story"].width == 600
+
+
+def test_a_workbook_names_a_channel_and_a_sync_track_needs_none(tmp_path):
+    rng, time = np.random.default_rng(0), np.arange(6 * 8000) / 8000
+    speech, other = rng.uniform(0, 0.4, (2, 30)).repeat(1600, axis=1) ** 2 * np.sin(3000 * time)
+    recorded(7).save(tmp_path / "a_raw.fif")
+    sounds = {"mono": speech, "sync": np.c_[time % 1 < 0.05, speech], "two": np.c_[other, speech]}
+    for name, samples in sounds.items():
+        soundfile.write(tmp_path / f"{name}.wav", samples, 8000)
+
+    def heard(audio):
+        book = Workbook()
+        book.active.append(["subject", "recording", "stimulus", "onset", "audio"])
+        book.active.append([1, "a_raw.fif", "story", 0.5, audio])
+        book.save(tmp_path / "trials.xlsx")
+        return open_study(tmp_path / "trials.xlsx")
+
+    mono, sync, right = map(heard, ("mono.wav", "sync.wav", "two.wav:right"))
+    assert (mono.listeners, mono.hearings[0].origin) == (["1"], 0.5)
+    assert "channel 2" in sync.notes[0]
+    for study in (sync, right):
+        assert np.array_equal(target_of(study, "envelope"), target_of(mono, "envelope"))
+    with pytest.raises(InputError, match=r"row 2: .*different sounds.*two.wav:2"):
+        heard("two.wav")
+
+
+def test_a_cnd_folder_passes_check(tmp_path):
+    rng, folder = np.random.default_rng(0), tmp_path / "pilot/dataCND"
+    folder.mkdir(parents=True)
+    envelopes, eeg = np.empty((2, 1, 4), object)
+    for k in range(4):
+        envelopes[0, k], eeg[0, k] = rng.random((1920, 1)), rng.normal(0, 10, (1984, 16))
+    savemat(folder / "dataStim.mat", {"stim": {"data": envelopes, "fs": 64}})
+    savemat(folder / "dataSub7.mat", {"eeg": {"data": eeg, "fs": 64, "paddingStartSample": 64}})
+    with pytest.raises(InputError, match='base = "cnd" and a montage'):
+        check(folder)
+    (folder.parent / "manifest.toml").write_text('base = "cnd"\nmontage = "biosemi16"')
+    study = pickle.loads(pickle.dumps(check(folder.parent).study))  # as a cluster job gets it
+    assert (study.name, study.listeners, len(study.stimuli)) == ("pilot", ["7"], 4)
+    assert {(each.origin, each.stop) for each in study.hearings} == {(1, 30)}
+    assert np.allclose(study.hearings[2].recording.open().get_data().T * 1e6, eeg[0, 2], atol=1e-4)
+
+
+def test_check_counts_untimed_words(tmp_path):
+    rows = [f"{word},{word},{n / 2},{n / 2 + 0.3}" for n, word in enumerate(["the", "rose"] * 200)]
+    (tmp_path / "align.csv").write_text("\n".join(["1990,,,", *rows]))
+    study = study_of(Trial("01", recorded(200), "story", words=tmp_path / "align.csv"))
+    assert "400 words" in (said := str(check(study))) and "1 untimed" in said
 
 
 @pytest.mark.parametrize(

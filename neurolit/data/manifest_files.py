@@ -15,7 +15,7 @@ from typing import Any, Literal
 from ..core.errors import InputError, Problems
 from ..core.files import read_toml
 from .manifest import COLUMNS, Facts, Manifest, Trial, parse_facts, raise_with_rest
-from .tables import parse_number, read_table
+from .tables import WORKBOOKS, parse_number, read_table, split_key
 
 # %% ../../nbs/1_data/02_manifest_files.ipynb #7f350266
 def _parse_cell(column: str, text: str, root: Path, has_points: bool) -> Any:
@@ -130,16 +130,17 @@ def _read_toml_manifest(
 def read_manifest(
     path: str | Path, root: str | Path | None = None, reads: Reads = "all"
 ) -> Manifest:
-    """Read a `.toml` manifest, or a bare `.csv` or `.tsv` table of trials."""
+    """Read a `.toml` manifest, or a bare `.csv`, `.tsv` or `.xlsx` table of trials."""
     path = Path(path)
     start = Path(root) if root else path.parent
-    is_generic = path.stem.lower() in ("manifest", "trials")
-    name = (path.resolve().parent.name if is_generic else path.stem) or "study"
+    file = split_key(path)[0]
+    is_generic = file.stem.lower() in ("manifest", "trials")
+    name = (path.resolve().parent.name if is_generic else file.stem) or "study"
     problems, facts, table = Problems(), Facts(name=name), path
     if path.suffix.lower() == ".toml":
         facts, table = _read_toml_manifest(path, name, start, problems)
-    elif path.suffix.lower() not in (".csv", ".tsv", ".txt"):
-        raise InputError(f"{path} is no manifest. Name a .toml file, or a .csv or .tsv table.")
+    elif file.suffix.lower() not in (".csv", ".tsv", ".txt", *WORKBOOKS):
+        raise InputError(f"{path} is no manifest. Name a .toml, .csv, .tsv or .xlsx file.")
     manifest = Manifest(facts, read_trials(table, start, problems, reads))
     raise_with_rest(problems, manifest)
     return manifest

@@ -8,7 +8,7 @@ __all__ = ['misspelt_drops', 'read_stimuli', 'Study']
 # %% ../../nbs/1_data/13_study.ipynb #90830a19
 import html
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from functools import cached_property
 from itertools import pairwise
@@ -32,6 +32,7 @@ from neurolit.data.hearings import (
 from .manifest import Facts, Manifest, Trial, parse_facts, raise_with_rest
 from .sensors import canonical_name
 from .stimuli import Stimulus
+from .time_axis import rooms_of, with_time_first
 
 # %% ../../nbs/1_data/13_study.ipynb #278ce1b7
 def _shared_signals(hearings: Sequence[Hearing]) -> Iterable[str]:
@@ -80,7 +81,9 @@ def _ids_alike(trials: Sequence[Trial]) -> Iterable[str]:
 _DESCRIPTIONS = ("audio", "words", "features", "features_rate")
 
 
-def read_stimuli(trials: Sequence[Trial], problems: Problems) -> dict[str, Stimulus]:
+def read_stimuli(
+    trials: Sequence[Trial], problems: Problems, rooms: Mapping[str, Sequence[float]] | None = None
+) -> dict[str, Stimulus]:
     """Return the stimulus that each name in `trials` stands for."""
     described: dict[tuple[object, ...], Trial] = {}
     for trial in trials:
@@ -89,7 +92,8 @@ def read_stimuli(trials: Sequence[Trial], problems: Problems) -> dict[str, Stimu
     named: dict[str, Stimulus] = {}
     by_content: dict[str, Stimulus] = {}
     filled = {trial.stimulus for trial in trials if trial.is_described}
-    for trial in progress(described.values(), "Reading stimuli"):
+    turned = with_time_first(list(described.values()), rooms or {}, problems)
+    for trial in progress(turned, "Reading stimuli"):
         if trial.stimulus in filled and not trial.is_described:
             continue
         with problems.at(trial.place):
@@ -113,8 +117,10 @@ def _hear(
 ) -> tuple[list[Hearing], dict[str, Stimulus]]:
     """Return the trials that are in order, and their stimuli under every name that they have."""
     trials, facts, hearings = placed(manifest.trials), manifest.facts, []
-    named = read_stimuli(trials, problems)
-    for trial, recording, onset in find_onsets(trials, facts.montage, problems):
+    found = find_onsets(trials, facts.montage, problems)
+    named = read_stimuli(trials, problems, rooms_of(found))
+    notes += sorted({stimulus.note for stimulus in named.values()} - {""})
+    for trial, recording, onset in found:
         with problems.at(trial.place):
             if stimulus := named.get(trial.stimulus):  # else it has been reported
                 hearings.append(line_up(trial, recording, stimulus, onset, notes))

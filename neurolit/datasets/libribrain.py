@@ -7,16 +7,13 @@ __all__ = ['read_events', 'add_trials']
 
 # %% ../../nbs/2_datasets/17_libribrain.ipynb #1b437f9f
 import re
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
-from ..core.cache import Array, cached_json, digest, file_digest
+from ..core.cache import Array, cached_json, file_digest
 from ..core.errors import InputError
-from ..core.files import atomic
 from ..core.progress import progress
-from ..core.settings import load_settings
 from ..data.formats import reading
 from ..data.manifest import Trial
 from ..data.sensors import canonical_name
@@ -25,18 +22,9 @@ from ..data.tables import parse_number, read_table
 from ..data.transcripts import make_transcript
 from .importing import Importing, is_downloaded
 from .pieces import as_played, word_lags
-from .probes import remembered
+from .probes import derived, remembered
 
 # %% ../../nbs/2_datasets/17_libribrain.ipynb #2ea110df
-def _derived(name: str, key: object, write: Callable[[Path], object]) -> Path:
-    path = load_settings().cache_dir / "derived" / digest(name, key) / name
-    if not path.exists():
-        with atomic(path.parent) as folder:  # a folder, since MNE may split a large file
-            folder.mkdir()
-            write(folder / path.name)
-    return path
-
-
 def _save_as_fif(source: Path, path: Path) -> None:
     import h5py
     import mne
@@ -62,7 +50,7 @@ def _recording(found: Importing, book: Path, session: int, cleaned: bool) -> Pat
         return None
     if not cleaned:
         return paths[0]
-    return _derived("meg.fif", [1, file_digest(paths[0])], lambda to: _save_as_fif(paths[0], to))
+    return derived("meg.fif", [1, file_digest(paths[0])], lambda to: _save_as_fif(paths[0], to))
 
 # %% ../../nbs/2_datasets/17_libribrain.ipynb #74c5d870
 _STRETCHES = (1, 441 / 440)
@@ -105,7 +93,7 @@ def _played_sound(wav: Path, times: Array, is_word: Array) -> Path | None:
         played = as_played(_shortened(wav, stretch), in_file, heard, durations)
         soundfile.write(path, played.clip(-1, 1), AUDIO_RATE)
 
-    return _derived("sound.flac", key, write)
+    return derived("sound.flac", key, write)
 
 
 def _chapter_file(book: Path, session: int) -> Path:

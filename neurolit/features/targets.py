@@ -86,7 +86,7 @@ def compute_targets(study: Study, parts: Sequence[Part], recipe: Recipe) -> list
 
     def of(part: Part) -> Array:
         stimulus, frames = study.stimuli[part.stimulus], frames_of(part, rate)
-        key = [1, _target_key(stimulus, target), rate, frames.start, frames.stop]
+        key = [2, _target_key(stimulus, target), rate, frames.start, frames.stop]
         return cached_array(
             "targets", key, lambda: (_describe(stimulus, frames, rate, target, load), {})
         )[0]

@@ -16,7 +16,7 @@ from ..data.manifest import Manifest
 from ..data.manifest_files import Reads, read_manifest
 from ..data.study import Study
 from ..datasets.catalogue import import_release, release_in
-from ..datasets.releases import load_release, release_names
+from ..datasets.releases import FOLDER_FORMATS, load_release, release_names
 
 # %% ../../nbs/8_workflow/00_names.ipynb #469d2043
 def open_manifest(
@@ -37,13 +37,11 @@ def open_manifest(
         )
     if path.suffix.lower() == ".toml" and "base" in read_toml(path):
         release = load_release(path)
+        is_folder = release.importer in FOLDER_FORMATS
         if path.stem == release.name == "manifest":
-            is_bids = release.importer == "bids"
-            name = path.resolve().parent.name if is_bids else release.default_root.name
+            name = path.resolve().parent.name if is_folder else release.default_root.name
             release, root = release.model_copy(update={"name": name}), root or path.parent
-        return import_release(
-            release, root or (path.parent if release.importer == "bids" else None)
-        )
+        return import_release(release, root or (path.parent if is_folder else None))
     return read_manifest(path, root, reads)
 
 # %% ../../nbs/8_workflow/00_names.ipynb #2387d9dc
@@ -56,7 +54,7 @@ def open_study(manifest: Manifests, root: str | Path | None = None) -> Study:
     Parameters
     ----------
     manifest
-        A manifest file, a built-in name or a BIDS folder. A `Study` is returned as it is.
+        A manifest file, a built-in name or a BIDS or CND folder. A `Study` is returned as it is.
         A list of several is joined into one study.
     root
         The folder of the data. By default, a trial table's paths start from the manifest's folder,
