@@ -173,7 +173,7 @@ def _words(study: Study, recipe: Recipe, parts: Sequence[Part]) -> Iterator[str]
         units[part.split] += timed[part.stimulus].between(part.start, part.stop).words
     yield f"{sum(map(len, timed.values()))} {unit}s in {len(timed)} transcripts."
     if marks := sum((Counter(words.dropped) for words in transcripts.values()), Counter[str]()):
-        yield f"Labels that are not words: {', '.join(f'{n} {why}' for why, n in marks.items())}."
+        yield f"Labels left out: {', '.join(f'{n} {why}' for why, n in marks.items())}."
     source, known = "the training transcripts", set(units["train"])
     if target.word_vectors or target.corpus:
         path = Path(target.word_vectors or target.corpus).expanduser()
