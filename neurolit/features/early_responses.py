@@ -89,6 +89,14 @@ class Leak:
     sensors: tuple[str, ...]
 
 
+def _carriers(size: Array) -> Array:
+    """Return the sensors that stand out, and as many more as hold most of the peak between them."""
+    order = np.argsort(-size)
+    held = np.cumsum((size[order] - 2).clip(0) ** 2)
+    count = max((size >= max(size.max() / 2, 4)).sum(), (held < 0.7 * held[-1]).sum() + 1)
+    return order[:count]
+
+
 def find_leak(z: Array, sensors: Sensors) -> Leak | None:
     """Return the strongest copy of the sound in the z-scores (`LAGS_MS`, sensors), if there is one."""
     early = np.flatnonzero(np.abs(LAGS_MS) <= 60)
@@ -96,7 +104,6 @@ def find_leak(z: Array, sensors: Sensors) -> Leak | None:
         size = np.abs(z[at])
         pattern = np.sign(z[at]) * (size - 2).clip(0)
         if pattern.any() and _is_copy(z, at, pattern, sensors):
-            count = (size >= min(max(size.max() / 2, 4), size.max())).sum()
-            names = tuple(sensors.names[index] for index in np.argsort(-size)[:count])
+            names = tuple(sensors.names[index] for index in _carriers(size))
             return Leak(int(LAGS_MS[at]), float(size.max()), names)
     return None
