@@ -21,6 +21,7 @@ from ..data.splits import Part, split_study
 from ..data.study import Study
 from ..data.transcripts import Transcript
 from ..data.windows import Windows, cut_windows
+from ..features.crosstalk import refuse_crosstalk
 from ..features.targets import compute_targets, resolve_target
 from ..features.unit_features import WORD_TARGETS, UnitFeatures
 from ..features.word_targets import compute_word_targets, part_units
@@ -144,4 +145,6 @@ def prepare(
 ) -> Prepared:
     """Compute the targets, and the windows of `subjects` (by default, of all), through the cache."""
     targets, words, texts = describe_parts(plan, vectors)
-    return Prepared(plan, cut_windows(plan, targets, subjects), words, texts)
+    windows = cut_windows(plan, targets, subjects)
+    refuse_crosstalk(plan.study, plan.recipe, subjects)
+    return Prepared(plan, windows, words, texts)

@@ -21,6 +21,7 @@ from ..data.manifest import PartlyUsable
 from ..data.preprocessing import preprocess
 from ..data.splits import split_study
 from ..data.study import Study
+from ..features.crosstalk import refuse_crosstalk
 from ..features.targets import resolve_target
 from ..training.preparation import Plan, plan
 from ..training.protocols import file_label
@@ -69,6 +70,19 @@ def _checked_plan(study: Study, recipe: Recipe, problems: Problems) -> Plan | No
             with problems.at(hearing.trial.place):
                 preprocess(hearing, study.facts, recipe.preprocessing)
     return planned
+
+# %% ../../nbs/8_workflow/02_check.ipynb #652a0efe
+_QUICK_VALUES = 1e9  # samples times channels: about 4 hours of 64 electrodes at 1 kHz
+
+
+def _with_crosstalk(summary: Summary, is_thorough: bool) -> Summary:
+    study = summary.study
+    headers = {h.recording.content: h.recording.header for h in study.hearings}.values()
+    if is_thorough or sum(h.duration * h.rate * len(h.names) for h in headers) <= _QUICK_VALUES:
+        refuse_crosstalk(study, summary.recipe)
+        return summary
+    line = "Not searched for, as the study is large. `check --align` and `run` do search."
+    return replace(summary, findings=summary.findings | {"Crosstalk": [line]})
 
 # %% ../../nbs/8_workflow/02_check.ipynb #bf2a1c21
 def _with_alignment(summary: Summary, plot: bool | str | Path) -> Summary:
@@ -125,5 +139,5 @@ def check(
         _attempt(lambda: check_encoder(method), problems)
     problems.raise_any()
     assert planned  # it is missing only after a problem
-    summary = summarise(planned.study, planned.recipe, planned.parts)
+    summary = _with_crosstalk(summarise(planned.study, planned.recipe, planned.parts), bool(align))
     return _with_alignment(summary, align) if align else summary
