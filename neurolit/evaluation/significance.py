@@ -14,7 +14,7 @@ import pandas as pd
 from scipy.special import stdtr
 
 from ..core.cache import Array
-from .metrics import METRICS, metric_values
+from .metrics import METRICS, chance_levels, metric_values
 
 # %% ../../nbs/7_evaluation/01_significance.ipynb #53ac3756
 def excess_over_chance(ranks: Array, labels: Array, segments: pd.DataFrame, pool: int) -> Array:
@@ -37,24 +37,27 @@ def excess_over_chance(ranks: Array, labels: Array, segments: pd.DataFrame, pool
     return np.asarray(scores[:, np.arange(len(labels)), labels] - chance)
 
 # %% ../../nbs/7_evaluation/01_significance.ipynb #83d71ceb
-def dependence(shifted: Array, circles: Array) -> float:
-    """Return how many windows make one independent value.
+def dependence(shifted: Array, circles: Array, overlap: float = 1) -> float:
+    """Return how many windows make one independent value; at least `overlap`.
 
     `shifted` holds ranks under wrong labels, shape (windows, shifts). Windows with the same value
     in `circles` were shifted round the same circle.
     """
     deviations = shifted - shifted.mean(axis=1, keepdims=True)
     sums = pd.DataFrame(deviations).groupby(circles).sum().to_numpy()
-    return float((sums**2).sum() / max((deviations**2).sum(), 1e-12))
+    measured, draws = (sums**2).sum() / max((deviations**2).sum(), 1e-12), sums.size - len(sums)
+    return max(float(np.average([measured, overlap], weights=[draws, 8])), overlap)
 
 # %% ../../nbs/7_evaluation/01_significance.ipynb #e0c580ca
 SMALLEST_P = 1e-300  # a float that is much smaller rounds to 0
 
 
-def _least_variance(pool: int, listeners: float) -> Array:
+def _least_variance(mean: Array, when_wrong: Array, pool: int, listeners: float) -> Array:
     guesses = metric_values(np.arange(1.0, pool + 1), pool)
-    mostly_hits = guesses.mean(axis=1) > 0.51
-    return np.asarray(guesses.var(axis=1) / np.where(mostly_hits, 1, listeners))
+    chance = guesses.mean(axis=1)
+    when_guessing = guesses.var(axis=1) / np.where(chance > 0.51, 1, listeners)
+    share = np.maximum(mean, 0) / np.maximum(1 - chance, 1e-12)
+    return np.asarray(np.maximum(when_guessing, when_wrong * (1 - share**2)))
 
 
 def _upper_tail(mean: Array, variance: Array, independent: float) -> Array:
@@ -77,8 +80,12 @@ def p_values(evidence: Sequence[Mapping[str, Any]], pool: int) -> dict[str, floa
 
     count, mean = 1 / (by_segment(1) ** 2).sum(), (weights * excess).sum(axis=0)
     variance = count * (by_segment(excess - mean) ** 2).sum(axis=0)
-    least = _least_variance(pool, listeners=1 / (weights**2).sum() / count)
+    wrong = zip(metric_values(shifted, pool), chance_levels(pool).values(), strict=True)
+    when_wrong = count * np.array(
+        [(by_segment(x - chance) ** 2).sum(0).mean() for x, chance in wrong]
+    )
+    least = _least_variance(mean, when_wrong, pool, listeners=1 / (weights**2).sum() / count)
     first = np.unique(segments, return_index=True)[1]
-    tau = max(dependence(by_segment(shifted), circles[first]), evidence[0]["overlap"])
+    tau = dependence(by_segment(shifted), circles[first], evidence[0]["overlap"])
     p = _upper_tail(mean, np.maximum(variance, least), count / tau)
     return dict(zip(METRICS, p.tolist(), strict=True))
