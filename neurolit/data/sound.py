@@ -23,7 +23,7 @@ _LEVEL_RATE = 100
 def _level(channel: Array, rate: float) -> Array:
     hop = max(round(rate / _LEVEL_RATE), 1)
     frames = channel[: len(channel) // hop * hop].reshape(-1, hop)
-    return np.asarray(np.abs(frames - np.median(frames[:, 0])).max(axis=1), dtype=float)
+    return np.asarray(frames.std(axis=1), dtype=float)
 
 
 def _is_pulses(level: Array) -> bool:
@@ -54,7 +54,9 @@ def _speech_channel(samples: Array, rate: float) -> int | None:
     lags = {at: _lag(loudest, levels[at]) if len(audible) > 1 else 0 for at in audible}
     if None in lags.values():
         return None
-    return min(audible, key=lambda at: (lags[at], -levels[at].sum()))
+    # Of two that are about as loud, the one with more energy may have pulses mixed in.
+    is_faint = {at: levels[at].sum() < loudest.sum() / 2 for at in audible}
+    return min(audible, key=lambda at: (lags[at], is_faint[at], samples[:, at].var()))
 
 
 def _are_copies(samples: Array) -> bool:

@@ -7,7 +7,6 @@ __all__ = ['Transcript', 'make_transcript', 'read_transcript']
 
 # %% ../../nbs/1_data/03_transcripts.ipynb #6eb3c8fa
 import codecs
-import csv
 import json
 import re
 from collections import Counter
@@ -22,7 +21,7 @@ import numpy as np
 from ..core.cache import Array
 from ..core.errors import InputError
 from ..core.files import read_text, require_file
-from .tables import parse_number, read_table
+from .tables import parse_number, read_table, split_rows
 
 # %% ../../nbs/1_data/03_transcripts.ipynb #85b03e34
 @dataclass(frozen=True, eq=False)
@@ -257,10 +256,13 @@ def _table_intervals(path: Path) -> Iterable[_Interval]:
 
 # %% ../../nbs/1_data/03_transcripts.ipynb #2cc514cb
 def _gentle_intervals(path: Path) -> list[_Interval]:
-    lines = enumerate(read_text(path).splitlines(), start=1)
-    rows = {number: next(csv.reader([line])) for number, line in lines if line.strip()}
-    if all(len(row) == 4 and re.fullmatch(r"[-\d.e]*", row[2] + row[3]) for row in rows.values()):
-        return [(f"row {number}", row[0], row[2], row[3]) for number, row in rows.items()]
+    text = read_text(path)
+    for delimiter in ",;\t":
+        rows = list(split_rows(text, delimiter))
+        times = (cell for _, row in rows for cell in row[2:4])
+        is_narrow = all(len(row) >= 4 and not any(row[4:]) for _, row in rows)
+        if is_narrow and all(re.fullmatch(r"[-+\d.,e]*", cell, re.I) for cell in times):
+            return [(f"row {number}", row[0], row[2], row[3]) for number, row in rows]
     return []
 
 # %% ../../nbs/1_data/03_transcripts.ipynb #03a0851a
