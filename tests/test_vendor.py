@@ -10,12 +10,13 @@ import pytest
 from neurolit.core.errors import InputError
 from neurolit.core.recipes import Recipe
 from neurolit.core.sections import Preprocessing
+from neurolit.data.caps import STANDARD_MONTAGE, map_channels
 from neurolit.data.headers import pick_sensors
 from neurolit.data.manifest import Trial
 from neurolit.data.manifest_files import read_manifest
 from neurolit.data.preprocessing import preprocess
 from neurolit.data.recordings import Recording
-from neurolit.data.sensors import STANDARD_MONTAGE, canonical_name, map_channels
+from neurolit.data.sensors import canonical_name
 from neurolit.data.signals import read_signal
 from neurolit.data.study import Study
 from neurolit.data.tsss import maxwell_bases, tsss
@@ -29,6 +30,9 @@ CTF = "ctf/testdata_ctf_short_discontinuous.ds"
 KIT = "kit/MQKIT_125_2sec.con"
 BIDS = "bids_brainvision/sub-01/ses-eeg/eeg/sub-01_ses-eeg_task-rest_eeg.vhdr"
 CNT = "neuroscan_cnt/scan41_short.cnt"
+MFF = "more/EGI/test_egi_multiepoch_eprime.mff"
+ANT = "more/antio/CA_208/test_CA_208.cnt"
+FIELDTRIP = "more/fieldtrip/ft_test_data/CNT/raw_v7.mat"
 PLAUSIBLE = {"eeg": (1e-6, 3e-4), "mag": (5e-14, 1e-11), "grad": (1e-12, 1e-10)}
 
 
@@ -179,3 +183,43 @@ def test_ica_removes_only_the_eyes_from_real_eeg(real_data):
         after = preprocess(hearing, study.facts, Preprocessing(ica=True))
         strongest = np.abs(after.record["removed"]).argmax(axis=1)
         assert 1 <= len(strongest) <= 3 and (after.sensors.positions[strongest, 1] > 0.5).all()
+
+
+@pytest.mark.parametrize(
+    ("file", "montage", "expected"),
+    [
+        (MFF, "", {"eeg": 257}),
+        ("more/montage/egi_dig_test.raw", "GSN-HydroCel-256", {"eeg": 256}),
+        ("more/curry/test_bdf_stim_channel Curry 8.cdt", "", {"eeg": 3}),
+        (ANT, STANDARD_MONTAGE, {"eeg": 63}),
+        ("more/BTi/4Dsim/c,rfDC", "", {"mag": 248}),
+        (FIELDTRIP, "GSN-HydroCel-128", {"eeg": 120}),
+    ],
+)
+def test_further_formats_open(vendor, capsys, file, montage, expected):
+    header = Recording(vendor / file, montage).header
+    assert Counter(header.kinds[at] for at in pick_sensors(header, "auto", [])[0]) == expected
+    ((kind, amplitude),) = header.amplitudes.items()
+    assert PLAUSIBLE[kind][0] < amplitude < 10 * PLAUSIBLE[kind][1]
+    assert not header.notes and not capsys.readouterr().out
+
+
+def test_egi_keeps_its_clock_through_a_pause_and_has_no_made_up_codes(vendor):
+    recording = Recording(vendor / MFF)
+    assert not recording.header.cuts
+    assert recording.header.bad_spans[0] == pytest.approx([1.34, 1.8], abs=0.01)
+    with pytest.raises(InputError, match=r"no trigger 1\. It has: none"):
+        recording.seconds("trigger:1")
+
+
+def test_an_impedance_measurement_cuts_an_ant_recording(vendor):
+    assert Recording(vendor / ANT).header.cuts == pytest.approx([0, 4.02], abs=0.01)
+
+
+def test_a_neuroscan_pause_is_a_cut(vendor, tmp_path):
+    data = bytearray((vendor / CNT).read_bytes())
+    second_event = int.from_bytes(data[886:890], "little") + 9 + 19
+    data[second_event : second_event + 4] = 0, 0, 0, 0xE0
+    (tmp_path / "paused.cnt").write_bytes(data)
+    when = mne.io.read_raw_cnt(vendor / CNT, data_format="int16").annotations.onset[1]
+    assert Recording(tmp_path / "paused.cnt").header.cuts[0] == when

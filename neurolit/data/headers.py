@@ -6,23 +6,16 @@
 __all__ = ['Header', 'maxwell_state', 'read_header', 'named_channels', 'pick_sensors', 'sensors_at']
 
 # %% ../../nbs/1_data/08_headers.ipynb #cc905d79
-import re
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from ..core.cache import Array, digest
+from ..core.cache import digest
 from ..core.errors import InputError
-from .events import annotations
-from neurolit.data.sensors import (
-    STANDARD_MONTAGE,
-    Sensors,
-    are_misplaced,
-    canonical_name,
-    channel_kind,
-    map_channels,
-)
+from .annotations import annotations, cuts
+from .caps import map_channels
+from .sensors import Sensors, canonical_name, channel_kind
 
 # %% ../../nbs/1_data/08_headers.ipynb #0bca4691
 @dataclass(frozen=True)
@@ -44,16 +37,6 @@ class Header:
     notes: list[str]
 
 # %% ../../nbs/1_data/08_headers.ipynb #d204aab9
-def _positions(info: Any, kinds: list[str], montage: str, notes: list[str]) -> Array:
-    positions = map_channels(info, kinds, montage)
-    eeg = np.array(kinds) == "eeg"
-    if eeg.any() and are_misplaced(np.array(info["ch_names"])[eeg].tolist(), positions[eeg]):
-        standard = map_channels(info.copy().set_montage(None), kinds, STANDARD_MONTAGE)
-        positions[eeg] = standard[eeg]
-        notes.append("Electrode positions contradict their names, so 10-05 positions are used.")
-    return positions
-
-
 def _amplitudes(raw: Any, brain: list[int], kinds: list[str]) -> dict[str, float]:
     start = raw.n_times // 2
     spreads = np.nan_to_num(raw.get_data(brain, start, start + int(raw.info["sfreq"]))).std(axis=1)
@@ -71,9 +54,6 @@ def maxwell_state(info: Any) -> str:
     return "needed" if info.get("maxshield") else ""
 
 # %% ../../nbs/1_data/08_headers.ipynb #77fad9f5
-_CUT = re.compile(r"(BAD |EDGE )?boundary|New Segment/.*")  # EEGLAB, MNE and BrainVision
-
-
 def read_header(raw: Any, montage: str) -> Header:
     """Describe an `mne.io.Raw`. `montage` places its electrodes if it does not."""
     rate, marks = float(raw.info["sfreq"]), annotations(raw)
@@ -90,10 +70,10 @@ def read_header(raw: Any, montage: str) -> Header:
         duration=float(raw.n_times / rate),
         names=list(raw.ch_names),
         kinds=kinds,
-        positions=_positions(raw.info, kinds, montage, notes).tolist(),
+        positions=map_channels(raw.info, kinds, montage, notes).tolist(),
         bads=list(raw.info["bads"]),
         bad_spans=[[start, stop] for name, start, stop in marks if name.upper().startswith("BAD")],
-        cuts=[start for name, start, _ in marks if _CUT.fullmatch(name)],
+        cuts=cuts(raw),
         line_frequency=float(raw.info["line_freq"] or 0),
         fingerprint=digest(np.sort(samples.astype(np.float32), axis=0)) if varies else "",
         amplitudes=_amplitudes(raw, brain, kinds),
@@ -141,6 +121,7 @@ def pick_sensors(header: Header, wanted: str, excluded: list[str]) -> tuple[list
             f"{len(good) - len(placed)} of {len(good)} sensors have no position ({unplaced}). Set "
             'montage in the manifest to their cap, such as montage = "biosemi64" or '
             '"colin27_1005", or to a file of positions.'
+            + "".join(f" {note}" for note in header.notes)
         )
     if len({canonical_name(header.names[index]) for index in placed}) < len(placed):
         raise InputError("two sensors differ only in case or punctuation. Drop or rename one.")

@@ -14,11 +14,41 @@ from typing import Any
 from ..core.errors import InputError, Problems, unknown
 from ..core.progress import progress
 from .headers import named_channels
-from .manifest import Trial
+from .manifest import Trial, WholeNumber
 from .recordings import Recording
 from .stimuli import Stimulus
 
 # %% ../../nbs/1_data/12_hearings.ipynb #700ebcc0
+def _doubtful_onsets(found: Sequence[tuple[Trial, Recording, float]]) -> list[str]:
+    whole = [
+        (t, recording) for t, recording, _ in found if isinstance(t.onset, WholeNumber) and t.onset
+    ]
+    doubts = []
+    for trial, recording in whole:
+        code = int(trial.onset)
+        times = recording.times_of_code(code)
+        if times and min(abs(at - code) for at in times) > 0.02:
+            doubts.append(
+                f"{trial.place}: onset {code} is ambiguous, since the recording has an event {code} at "
+                f"{min(times):.2f} s. Write seconds:{code} for the time, or trigger:{code} or "
+                f"annotation:{code} for the event."
+            )
+    return doubts if 2 * len(doubts) > len(whole) else []
+
+# %% ../../nbs/1_data/12_hearings.ipynb #3223b6a6
+def _marked_second(trial: Trial, recording: Recording) -> float:
+    """Return the second of the recording that a trial's `onset` stands for."""
+    onset = trial.onset
+    if (onset == 0 or isinstance(onset, int | WholeNumber)) and recording.epoch_count:
+        if onset or recording.epoch_count > 1:
+            raise InputError(
+                f"{recording} holds {recording.epoch_count} epoch(s). Set onset to the row's epoch, "
+                "such as 'epoch#1', or to the name of its event."
+            )
+        onset = "epoch"
+    return recording.seconds(onset)
+
+# %% ../../nbs/1_data/12_hearings.ipynb #3dd3da65
 def placed(trials: Iterable[Trial]) -> list[Trial]:
     """Give trials that were made in Python a place, for messages."""
     return [t if t.place else replace(t, place=f"trial {n}") for n, t in enumerate(trials, 1)]
@@ -39,9 +69,10 @@ def find_onsets(
         with problems.at(trial.place):
             recording = Recording(trial.recording, montage)
             recording = recordings.setdefault(source_key(trial.recording), recording)
-            onset = recording.seconds(trial.onset) + trial.delay
+            onset = _marked_second(trial, recording) + trial.delay
             if recording.header:  # reading it shows a damaged file
                 found.append((trial, recording, onset))
+    problems.found += _doubtful_onsets(found)
     return found
 
 # %% ../../nbs/1_data/12_hearings.ipynb #8628a0f5
@@ -61,7 +92,15 @@ class Hearing:
         """Convert seconds of the stimulus to seconds of the recording."""
         return self.origin + seconds * self.stretch
 
-# %% ../../nbs/1_data/12_hearings.ipynb #4963ee2f
+# %% ../../nbs/1_data/12_hearings.ipynb #50667211
+def _uncut_stretch(trial: Trial, recording: Recording, onset: float) -> tuple[float, float]:
+    header, marked = recording.header, max(onset - trial.delay, 0)
+    slack = 1.5 / header.rate if isinstance(trial.onset, str) else 0.1
+    earlier = [min(cut, marked) for cut in header.cuts if cut <= marked + slack]
+    later = [cut for cut in header.cuts if cut > marked + slack]
+    return max([0, *earlier]), min([header.duration, *later])
+
+# %% ../../nbs/1_data/12_hearings.ipynb #793009b6
 def line_up(
     trial: Trial, recording: Recording, stimulus: Stimulus, onset: float, notes: list[str]
 ) -> Hearing:
@@ -78,8 +117,12 @@ def line_up(
         )
     stretch = 1 + trial.drift_ppm * 1e-6
     origin = onset - first * stretch
-    end = min([header.duration, *(cut for cut in header.cuts if cut > max(onset, 0) + 0.1)])
-    start, stop = max(first, -origin / stretch), min(last, (end - origin) / stretch)
+    begin, end = _uncut_stretch(trial, recording, onset)
+    start, stop = first + max(begin - onset, 0) / stretch, min(last, (end - origin) / stretch)
+    if start >= stop and 0 < onset < header.duration:
+        raise InputError(
+            f"delay moves the whole sound across a cut in {recording}. Correct it, or remove the row."
+        )
     if start >= stop:
         where = "past the end" if onset > 0 else "too far before the start"
         raise InputError(
@@ -87,7 +130,8 @@ def line_up(
             "Give it in seconds from the first stored sample."
         )
     if (lost := (last - first) - (stop - start)) > 0.05:
-        cause = "the recording is cut or paused there" if end < header.duration else "not recorded"
+        is_cut = (stop < last and end < header.duration) or (start > first and begin > 0)
+        cause = "the recording is cut or paused there" if is_cut else "not recorded"
         notes.append(f"{trial.subject}, {trial.stimulus}: {lost:.1f} s cropped ({cause}).")
     if strangers := named_channels(header, list(trial.bads))[1]:
         raise InputError(f"bads: {unknown('channel', strangers[0], header.names)}")

@@ -14,10 +14,27 @@ from typing import Any, Literal
 
 from ..core.errors import InputError, Problems
 from ..core.files import read_toml
-from .manifest import COLUMNS, Facts, Manifest, Trial, parse_facts, raise_with_rest
+from neurolit.data.manifest import (
+    COLUMNS,
+    Facts,
+    Manifest,
+    Trial,
+    WholeNumber,
+    parse_facts,
+    raise_with_rest,
+)
 from .tables import WORKBOOKS, parse_number, read_table, split_key
 
 # %% ../../nbs/1_data/02_manifest_files.ipynb #7f350266
+def _parse_onset(text: str, has_points: bool) -> float | str:
+    if re.fullmatch(r"[0-9]+", text):
+        return WholeNumber(text)
+    number = re.sub(r"(?i)^seconds\s*:\s*", "", text)
+    if number == text and not re.fullmatch(r"[-+−]?[\d.,]+(e[-+]?\d+)?", text, re.IGNORECASE):
+        return text
+    return parse_number(number, "onset", may_be_thousands=has_points)
+
+
 def _parse_cell(column: str, text: str, root: Path, has_points: bool) -> Any:
     if column in ("recording", "audio", "words", "features"):
         return root / Path(text.replace("\\", "/")).expanduser()
@@ -25,8 +42,9 @@ def _parse_cell(column: str, text: str, root: Path, has_points: bool) -> Any:
         return tuple(name.strip() for name in re.split(r"[,;|]", text) if name.strip())
     if column == "split":
         return text.lower()
-    is_number = re.fullmatch(r"[-+−]?[\d.,]+(e[-+]?\d+)?", text, re.IGNORECASE)
-    if column in ("subject", "stimulus", "session") or (column == "onset" and not is_number):
+    if column == "onset":
+        return _parse_onset(text, has_points)
+    if column in ("subject", "stimulus", "session"):
         return text
     if column == "features_rate" and re.fullmatch(r"[1-9]\.\d{3}", text):
         raise InputError(
@@ -77,7 +95,15 @@ def _half(row: Mapping[str, str], reads: Reads) -> dict[str, str]:
         return {"subject": "-", "recording": "-"} | {key: row[key] for key in kept & row.keys()}
     return {key: text for key, text in row.items() if reads == "all" or key not in LABELS}
 
-# %% ../../nbs/1_data/02_manifest_files.ipynb #fd97a819
+# %% ../../nbs/1_data/02_manifest_files.ipynb #c17c4b6d
+def _forgotten_onsets(rows: Mapping[int, Mapping[str, str]]) -> set[int]:
+    onsets = {number: row.get("onset", "").lower() for number, row in rows.items()}
+    blank = {number for number, text in onsets.items() if text in ("", "n/a")}
+    if all(re.fullmatch(r"0([.,]0*)?", onsets[number]) for number in onsets.keys() - blank):
+        return set()
+    return {number for number in blank if rows[number].get("stimulus") != ""}
+
+# %% ../../nbs/1_data/02_manifest_files.ipynb #6fa436ca
 MAX_TRIALS = 100_000
 _NUMBERS = ("onset", "delay", "drift_ppm", "stimulus_start", "stimulus_stop")
 
@@ -98,9 +124,15 @@ def read_trials(
     ]
     numbers = (row.get(column, "") for row in rows.values() for column in _NUMBERS)
     has_points = any(re.fullmatch(r"-?[\d,]*\.\d+", text) for text in numbers)
+    forgotten = set() if reads == "speech" else _forgotten_onsets(rows)
     for number, row in rows.items():
         as_meant = {meant: row[column] for column, meant in slips.items()}  # no follow-on errors
         with faults.at(place := f"{path} row {number}"):
+            if number in forgotten:
+                raise InputError(
+                    "onset is blank, but other rows have one. Fill it in; write 0 if the sound starts "
+                    "with the recording."
+                )
             trials.append(parse_trial(_half(as_meant | row, reads), root, place, has_points))
     if not problems:
         faults.raise_any()

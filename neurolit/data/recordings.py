@@ -6,8 +6,8 @@
 __all__ = ['Source', 'Recording']
 
 # %% ../../nbs/1_data/09_recordings.ipynb #a266635e
+import glob
 import os
-import re
 from collections.abc import Callable
 from dataclasses import asdict
 from functools import cached_property, lru_cache, partial
@@ -19,9 +19,13 @@ import numpy as np
 from ..core.cache import Array, cached_json, digest, file_digest
 from ..core.errors import InputError
 from ..core.files import require_file
-from .events import annotations, find_onset, triggers
-from .formats import read_recording, reading, sidecars
+from .annotations import annotations
+from .epochs import JOINED, as_raw
+from .events import find_onset
+from .formats import brainvision_files, read_recording, reading
 from .headers import Header, maxwell_state, read_header
+from .sidecars import sidecars
+from .triggers import triggers
 
 # %% ../../nbs/1_data/09_recordings.ipynb #2fcf04e1
 @lru_cache(maxsize=1)  # rows that share a recording follow one another
@@ -29,19 +33,48 @@ def _open(path: Path, content: str) -> Any:
     return read_recording(path)
 
 
+# Those of EEGLAB, ANT, Curry and Nihon Kohden, which MNE reads without listing them.
+_COMPANIONS = {
+    ".fdt",
+    ".evt",
+    ".seg",
+    ".dap",
+    ".rs3",
+    ".cef",
+    ".ceo",
+    ".dpa",
+    ".dpo",
+    ".21e",
+    ".log",
+}
+
+
+def _unlisted_companions(path: Path) -> list[str]:
+    if path.suffix.lower() in (".vhdr", ".ahdr"):
+        return [os.path.relpath(file, path.parent) for file in brainvision_files(path)]
+    if path.suffix.lower() == ".fif":  # the further parts of split epochs
+        return sorted(
+            file.name
+            for file in path.parent.glob(f"{glob.escape(path.stem)}-[0-9].fif")
+            if path.stem.endswith("epo")
+        )
+    beside = path.parent.glob(f"{glob.escape(path.stem)}.*")
+    found = sorted(file.name for file in beside if file.suffix.lower() in _COMPANIONS)
+    return [*found, "config"] if ",rf" in path.name else found
+
+# %% ../../nbs/1_data/09_recordings.ipynb #726605ad
 def _files_digest(path: Path) -> str:
     own = file_digest(path)
 
-    def companions() -> list[str]:
-        if path.suffix.lower() == ".vhdr":
-            named = re.findall(rb"(?m)^(?:Data|Marker)File=(.+?)\s*$", path.read_bytes())
-            return [os.fsdecode(name) for name in named] + [
-                f"{path.stem}.{end}" for end in ("eeg", "vmrk")
-            ]
-        return [] if path.is_dir() else [Path(name).name for name in _open(path, own).filenames]
+    def listed() -> list[str]:
+        if path.is_dir() or path.suffix.lower() in (".vhdr", ".ahdr"):
+            return []
+        return [Path(name).name for name in _open(path, own).filenames if name]
 
-    names = dict.fromkeys(cached_json("companions", [2, own, path.name], companions))
-    others = [path.parent / name for name in names if name != path.name] + sidecars(path)
+    names = cached_json("companions", [3, own, path.name], listed) + _unlisted_companions(path)
+    others = [path.parent / name for name in dict.fromkeys(names) if name != path.name] + sidecars(
+        path
+    )
     digests = [file_digest(file) for file in others if os.path.lexists(file)]
     return digest(own, digests) if digests else own  # so that a lone file is opened once
 
@@ -54,27 +87,38 @@ def _raw_digest(raw: Any) -> str:
     return digest(samples, channels, facts, maxwell_state(raw.info), annotations(raw))
 
 # %% ../../nbs/1_data/09_recordings.ipynb #aa0e17db
+_READERS_VERSION = 2  # raised when the same file is read otherwise, to outdate all that is cached
+
+
 class Source:
-    """A recording file or an `mne.io.Raw`, and the montage that places its electrodes."""
+    """A recording file, an `mne.io.Raw` or `mne.Epochs`, and the montage for its electrodes."""
 
     def __init__(self, source: Any, montage: str = "") -> None:
         self.source = require_file(Path(source)) if isinstance(source, str | Path) else source
         self.montage = montage
         if not isinstance(self.source, Path) and not hasattr(source, "annotations"):
-            raise InputError(f"recording is a {type(source).__name__}. Give a path or a Raw.")
+            raise InputError(
+                f"recording is a {type(source).__name__}. Give a path, a Raw or Epochs."
+            )
 
     def __str__(self) -> str:
         return str(self.source) if isinstance(self.source, Path) else "the recording"
 
     @cached_property
     def _own(self) -> str:
-        return (_files_digest if isinstance(self.source, Path) else _raw_digest)(self.source)
+        return (
+            _files_digest(self.source) if isinstance(self.source, Path) else _raw_digest(self._raw)
+        )
+
+    @cached_property
+    def _raw(self) -> Any:
+        return as_raw(self.source)
 
     @cached_property
     def content(self) -> str:
         """A digest of everything that the recording and its montage hold."""
         montage = file_digest(Path(self.montage)) if Path(self.montage).is_file() else self.montage
-        return digest(self._own, montage)
+        return digest(_READERS_VERSION, self._own, montage)
 
     def require_unchanged(self) -> None:
         """Raise if the samples are no longer those that `content` stands for."""
@@ -85,7 +129,7 @@ class Source:
 
     def open(self) -> Any:
         """Return the `mne.io.Raw`. It is shared, and must not be changed."""
-        return _open(self.source, self._own) if isinstance(self.source, Path) else self.source
+        return _open(self.source, self._own) if isinstance(self.source, Path) else self._raw
 
 # %% ../../nbs/1_data/09_recordings.ipynb #bcde221d
 def _marked_times(raw: Any) -> list[float]:
@@ -121,9 +165,28 @@ class Recording(Source):
             return [float(time) for time in self._triggers[:, 0]]
         return list(self._read("annotations", [1, self.content], _marked_times))
 
+    def times_of_code(self, code: int) -> list[float]:
+        """Return the times of the triggers with this code, and of the annotations of this name."""
+
+        def named(raw: Any) -> list[float]:
+            return [at for name, at, _ in annotations(raw) if name.strip() == str(code)]
+
+        sent = self._triggers[self._triggers[:, 1] == code, 0].tolist()
+        return [*sent, *self._read("codes", [1, self.content, code], named)]
+
+    @cached_property
+    def epoch_count(self) -> int:
+        """How many epochs the recording is made of; 0 if it is continuous."""
+
+        def count(raw: Any) -> int:
+            is_joined = raw.info["description"] == JOINED
+            return int((raw.annotations.description == "epoch").sum()) if is_joined else 0
+
+        return int(self._read("epochs", [1, self.content], count))
+
     def seconds(self, onset: float | str) -> float:
         """Return the time of a trial's `onset`, from the first stored sample."""
         if not isinstance(onset, str):
-            return onset
+            return float(onset)
         find = partial(find_onset, onset=onset, read_triggers=lambda _: self._triggers)
         return float(self._read("onsets", [2, self.content, onset], find))

@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from ..core.errors import InputError, Problems
+from ..data.edf import read_clock
+from ..data.formats import reading
 from ..data.manifest import Trial
 from ..data.tables import parse_number, read_table
 from .importing import Importing
@@ -37,6 +39,8 @@ def _sound_events(events: Path) -> list[tuple[float, float, str, str]]:
 # %% ../../nbs/2_datasets/18_bids.ipynb #4c148ce3
 def _add_recording(found: Importing, recording: Any, events: Path) -> None:
     playing, until = None, float("-inf")
+    with reading(recording.fpath):
+        clock = read_clock(recording.fpath)
     for onset, duration, name, place in _sound_events(events):
         if not (audio := found.optional(found.root / "stimuli" / name)):
             continue
@@ -51,7 +55,13 @@ def _add_recording(found: Importing, recording: Any, events: Path) -> None:
         playing = Trial(recording.subject, recording.fpath, stimulus, onset, audio, place=place)
         playing = replace(playing, session=recording.session or "", stimulus_stop=duration or None)
         until = onset + min(duration or float("inf"), sound_seconds(audio)) - 0.1
-        found.add(replace(playing, words=grid if grid.exists() else None))
+        stored, is_paused = clock.stored(onset) if clock else (onset, False)
+        if is_paused:
+            found.notes.append(
+                f"{place}: {name} starts while the recording is paused, and is left out."
+            )
+        else:
+            found.add(replace(playing, onset=stored, words=grid if grid.exists() else None))
 
 # %% ../../nbs/2_datasets/18_bids.ipynb #8c8a4637
 _FORMATS = [".vhdr", ".edf", ".bdf", ".set", ".fif", ".ds", ".con", ".sqd"]
@@ -65,7 +75,8 @@ def _recordings(root: Path) -> list[Any]:
         root, datatypes=kinds, suffixes=kinds, extensions=_FORMATS, ignore_nosub=True
     )
     whole = [path for path in paths if int(path.split or 1) == 1 and path.subject != "emptyroom"]
-    return sorted(whole, key=str)
+    # These two name Neuromag's files for MaxFilter, which hold no signal.
+    return sorted((p for p in whole if p.acquisition not in ("crosstalk", "calibration")), key=str)
 
 
 def add_trials(found: Importing) -> None:
