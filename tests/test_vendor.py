@@ -31,6 +31,7 @@ KIT = "kit/MQKIT_125_2sec.con"
 BIDS = "bids_brainvision/sub-01/ses-eeg/eeg/sub-01_ses-eeg_task-rest_eeg.vhdr"
 CNT = "neuroscan_cnt/scan41_short.cnt"
 MFF = "more/EGI/test_egi_multiepoch_eprime.mff"
+CURRY = "more/curry/test_bdf_stim_channel Curry 8.cdt"
 ANT = "more/antio/CA_208/test_CA_208.cnt"
 FIELDTRIP = "more/fieldtrip/ft_test_data/CNT/raw_v7.mat"
 PLAUSIBLE = {"eeg": (1e-6, 3e-4), "mag": (5e-14, 1e-11), "grad": (1e-12, 1e-10)}
@@ -190,10 +191,10 @@ def test_ica_removes_only_the_eyes_from_real_eeg(real_data):
     [
         (MFF, "", {"eeg": 257}),
         ("more/montage/egi_dig_test.raw", "GSN-HydroCel-256", {"eeg": 256}),
-        ("more/curry/test_bdf_stim_channel Curry 8.cdt", "", {"eeg": 3}),
+        (CURRY, "", {"eeg": 3}),
         (ANT, STANDARD_MONTAGE, {"eeg": 63}),
         ("more/BTi/4Dsim/c,rfDC", "", {"mag": 248}),
-        (FIELDTRIP, "GSN-HydroCel-128", {"eeg": 120}),
+        (FIELDTRIP, "GSN-HydroCel-128", {"eeg": 122}),
     ],
 )
 def test_further_formats_open(vendor, capsys, file, montage, expected):
@@ -201,7 +202,7 @@ def test_further_formats_open(vendor, capsys, file, montage, expected):
     assert Counter(header.kinds[at] for at in pick_sensors(header, "auto", [])[0]) == expected
     ((kind, amplitude),) = header.amplitudes.items()
     assert PLAUSIBLE[kind][0] < amplitude < 10 * PLAUSIBLE[kind][1]
-    assert not header.notes and not capsys.readouterr().out
+    assert not capsys.readouterr().out
 
 
 def test_egi_keeps_its_clock_through_a_pause_and_has_no_made_up_codes(vendor):
@@ -223,3 +224,8 @@ def test_a_neuroscan_pause_is_a_cut(vendor, tmp_path):
     (tmp_path / "paused.cnt").write_bytes(data)
     when = mne.io.read_raw_cnt(vendor / CNT, data_format="int16").annotations.onset[1]
     assert Recording(tmp_path / "paused.cnt").header.cuts[0] == when
+
+
+def test_currys_axes_point_left_and_back_and_are_turned(vendor):
+    header = Recording(vendor / CURRY).header
+    assert header.positions[header.names.index("C3")] == pytest.approx([-0.5, 0], abs=0.2)

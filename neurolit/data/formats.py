@@ -11,7 +11,7 @@ import os
 import re
 import struct
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, nullcontext, redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -38,8 +38,12 @@ def reading(name: object) -> Iterator[None]:
     """Keep MNE quiet, and turn its failures on the recording `name` into an `InputError`."""
     import mne
 
+    prints = str(name).lower().endswith(".mff")  # EGI's reader does, at every read
     try:
-        with mne.use_log_level("ERROR"):
+        with (
+            mne.use_log_level("ERROR"),
+            redirect_stdout(io.StringIO()) if prints else nullcontext(),
+        ):
             yield
     except (InputError, MemoryError):
         raise
@@ -192,7 +196,7 @@ def read_recording(path: Path) -> Any:
         raise InputError(f"{path} is part of a BrainVision recording. Name {header.name} instead.")
     if path.suffix == ".set" and os.path.lexists(samples := path.with_suffix(".fdt")):
         require_file(samples)  # says "not downloaded" where MNE cannot
-    with reading(path), redirect_stdout(io.StringIO()):  # EGI's reader prints
+    with reading(path):
         clock = read_clock(path)
         raw = with_sidecars(path, *_read_plain(path, clock), clock)
         _mend_ctf(raw)
