@@ -6,6 +6,8 @@
 __all__ = ['study_of', 'Joined']
 
 # %% ../../nbs/1_data/14_joined.ipynb #584b4445
+import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import replace
@@ -13,11 +15,10 @@ from functools import cached_property
 from itertools import count
 
 from ..core.cache import digest
-from ..core.errors import InputError
-from .families import find_families
+from ..core.errors import Problems
 from .hearings import Hearing
 from .manifest import Facts
-from .study import Study
+from .study import Study, overlap_notes
 
 # %% ../../nbs/1_data/14_joined.ipynb #fe2e060f
 def _by_name(studies: Sequence[Study]) -> dict[str, Study]:
@@ -50,16 +51,22 @@ def _hearings(name: str, study: Study) -> Iterator[Hearing]:
         )
         yield replace(hearing, trial=trial, recording=recording, stimulus=stimulus)
 
+# %% ../../nbs/1_data/14_joined.ipynb #a7a3299e
+def _plain_id(listener: str) -> str:
+    own = re.sub(r"[\W_]", "", listener.partition("/")[2].casefold())
+    return re.sub(r"(?<!\d)0+(?=\d)", "", re.sub(r"^(subject|subj|sub|s(?=\d))", "", own))
 
-def _repeated_recordings(hearings: Sequence[Hearing]) -> Iterator[str]:
-    first: dict[str, Hearing] = {}
-    for late in hearings:
-        early = first.setdefault(late.recording.header.fingerprint or late.recording.content, late)
-        if early.trial.subject != late.trial.subject:
-            yield (
-                f"{late.trial.place}: listener {late.trial.subject!r} has the same recording as "
-                f"{early.trial.subject!r} ({early.trial.place}). Keep it in one manifest only."
-            )
+
+def _people(listeners: Sequence[str]) -> dict[str, list[str]]:
+    """Return, for each listener, all who may be the same person."""
+    alike = defaultdict(list)
+    for listener in listeners:
+        alike[_plain_id(listener)].append(listener)
+    return {
+        each: group if len(set(map(study_of, group))) > 1 else [each]
+        for group in alike.values()
+        for each in group
+    }
 
 # %% ../../nbs/1_data/14_joined.ipynb #86828827
 class Joined(Study):
@@ -74,17 +81,24 @@ class Joined(Study):
             simulated=any(study.facts.simulated for study in studies),
         )
         self.hearings = [each for member in members.items() for each in _hearings(*member)]
-        if repeated := list(_repeated_recordings(self.hearings)):
-            raise InputError(*repeated)
         self.stimuli = {hearing.stimulus.name: hearing.stimulus for hearing in self.hearings}
-        names, labels = list(self.stimuli), find_families(list(self.stimuli.values()))
-        self.family = {name: names[label] for name, label in zip(names, labels, strict=True)}
+        self._find_shared(problems := Problems())
+        problems.raise_any()
+        self._people = _people(self.listeners)
         self.notes = [f"{name}: {note}" for name, study in members.items() for note in study.notes]
+        self.notes += overlap_notes(
+            o for o in self.overlaps if study_of(o.first) != study_of(o.second)
+        )
         self.notes += [
-            f"{name} is the same speech as {first}. What either study holds out, neither trains on."
-            for name, first in self.family.items()
-            if study_of(name) != study_of(first)
+            f"{' and '.join(group)} may be one person, so neither trains the other's zero-shot "
+            "model. If they are not, give them different ids."
+            for listener, group in self._people.items()
+            if group[1:] and listener == group[0]
         ]
+
+    def person(self, listener: str) -> str:
+        """Return a label that all listeners have in common who may be the same person."""
+        return self._people[listener][0]
 
     @cached_property
     def content(self) -> str:

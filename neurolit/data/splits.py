@@ -7,16 +7,16 @@ __all__ = ['GAP', 'Part', 'join_parts', 'split_study']
 
 # %% ../../nbs/1_data/15_splits.ipynb #98446b47
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations
 
 import numpy as np
 
 from ..core.errors import InputError
 from ..core.sections import Splitting
-from .joined import Joined, study_of
+from .joined import Joined
 from .manifest import SPLITS
+from .shared_speech import Overlap
 from .study import Study
 
 # %% ../../nbs/1_data/15_splits.ipynb #69238fbc
@@ -52,52 +52,90 @@ def _heard(study: Study, splits: Sequence[str]) -> list[Part]:
     heard.sort(key=lambda part: (order[part.stimulus], SPLITS.index(part.split), part.start))
     return join_parts(heard)
 
-
-def _share_a_clock(study: Study, one: Part, other: Part) -> bool:
-    """Say whether two parts of a family count time alike. An excerpt and its source do not."""
-    return (
-        abs(study.stimuli[one.stimulus].duration - study.stimuli[other.stimulus].duration)
-        <= GAP / 2
-    )
-
 # %% ../../nbs/1_data/15_splits.ipynb #55c94449
-def _with_gaps(part: Part, family: Sequence[Part]) -> Part:
+_SLACK = 0.5  # seconds by which the ends of an overlap may be off
+
+
+def _echoes(study: Study, parts: Sequence[Part]) -> dict[str, list[tuple[float, float, Part]]]:
+    """Return the seconds of each stimulus that repeat one of `parts`, and which."""
+    leading = defaultdict[str, list[Overlap]](list)
+    for overlap in study.overlaps:
+        leading[overlap.first].append(overlap)
+        leading[overlap.second].append(overlap.reversed())
+    found = defaultdict[str, list[tuple[float, float, Part]]](list)
+    for part in parts:
+        found[part.stimulus].append((part.start, part.stop, part))
+    waiting = [(part.stimulus, part.start, part.stop, part) for part in parts]
+    for name, start, stop, source in waiting:  # it grows as we go
+        for overlap in leading[name]:
+            (low, high), known = overlap.carry(start, stop), found[overlap.second]
+            is_new = not any(a - _SLACK <= low and high <= b + _SLACK for a, b, _ in known)
+            if high - low > _SLACK and is_new:
+                known.append((low, high, source))
+                waiting.append((overlap.second, low, high, source))
+    return found
+
+# %% ../../nbs/1_data/15_splits.ipynb #ddcc8dd2
+def _without(part: Part, start: float, stop: float) -> list[Part]:
+    before = replace(part, stop=min(part.stop, start - GAP))
+    after = replace(part, start=max(part.start, stop + GAP))
+    return [each for each in (before, after) if each.start < each.stop]
+
+
+def _kept_apart(study: Study, parts: list[Part]) -> list[Part]:
+    for rank in (2, 1):
+        echoes, kept = _echoes(study, [p for p in parts if p.split == SPLITS[rank]]), []
+        for part in parts:
+            pieces = [part]
+            for start, stop, _ in echoes[part.stimulus] if part.split in SPLITS[:rank] else ():
+                pieces = [left for each in pieces for left in _without(each, start, stop)]
+            kept += pieces
+        parts = kept
+    return parts
+
+# %% ../../nbs/1_data/15_splits.ipynb #b49e316c
+def _place(study: Study, part: Part) -> str:
+    rows = (
+        h for h in study.hearings if (h.stimulus.name, h.trial.split) == (part.stimulus, part.split)
+    )
+    return next(h.trial.place for h in rows if h.start < part.stop and part.start < h.stop)
+
+
+def _leaks(study: Study, parts: Sequence[Part]) -> Iterator[str]:
+    for rank in (2, 1):
+        echoes = _echoes(study, [part for part in parts if part.split == SPLITS[rank]])
+        for early in (part for part in parts if part.split in SPLITS[:rank]):
+            for start, stop, late in echoes[early.stimulus]:
+                start, stop = max(start, early.start), min(stop, early.stop)
+                trifle = 0.1 * min(early.stop - early.start, late.stop - late.start)
+                if stop - start > (trifle if early.stimulus != late.stimulus else 0):
+                    yield (
+                        f"{_place(study, late)}: this {late.split} stimulus is the same speech as "
+                        f"the {early.split} stimulus {early.stimulus!r} ({_place(study, early)}), or "
+                        f"shares its samples, from {start:.1f} to {stop:.1f} s of that one. That would "
+                        "leak. Give both one split, cut the overlap off with stimulus_start or "
+                        "stimulus_stop, or leave out the split column."
+                    )
+
+# %% ../../nbs/1_data/15_splits.ipynb #02dac900
+def _with_gap(part: Part, siblings: Sequence[Part]) -> Part:
     """Shorten `part` where another split follows it closely."""
-    following = [
-        each.start - GAP for each in family if each.split != part.split and each.start >= part.stop
-    ]
+    following = [p.start - GAP for p in siblings if p.split != part.split and p.start >= part.stop]
     return replace(part, stop=min([part.stop, *following]))
 
 
 def _given(study: Study) -> list[Part]:
     if blank := [h.trial.place for h in study.hearings if not h.trial.split]:
         raise InputError(f"{blank[0]}: split is empty. Fill it in every row, or in none.")
-    parts = _heard(study, [hearing.trial.split for hearing in study.hearings])
-    families = defaultdict(list)
-    for part in parts:
-        families[study.family[part.stimulus]].append(part)
-    places = {(h.stimulus.name, h.trial.split): h.trial.place for h in reversed(study.hearings)}
-    leaks = [
-        f"{places[late.stimulus, late.split]}: this {late.split} stimulus is the same speech as the "
-        f"{early.split} stimulus {early.stimulus!r} ({places[early.stimulus, early.split]}). That "
-        "would leak, so give both one split."
-        for family in families.values()
-        for early, late in combinations(family, 2)
-        if early.split != late.split
-        and (
-            (early.start < late.stop and late.start < early.stop)
-            or not _share_a_clock(study, early, late)
-        )
-    ]
-    if leaks:
+    parts, siblings = _heard(study, [h.trial.split for h in study.hearings]), defaultdict(list)
+    if leaks := dict.fromkeys(_leaks(study, parts)):
         raise InputError(*leaks)
-    return [
-        part
-        for part in (_with_gaps(each, families[study.family[each.stimulus]]) for each in parts)
-        if part.start < part.stop
-    ]
+    for part in parts:
+        siblings[part.stimulus].append(part)
+    shortened = (_with_gap(part, siblings[part.stimulus]) for part in parts)
+    return [part for part in shortened if part.start < part.stop]
 
-# %% ../../nbs/1_data/15_splits.ipynb #ddcc8dd2
+# %% ../../nbs/1_data/15_splits.ipynb #34cfb2e3
 def _by_stimulus(study: Study, settings: Splitting) -> list[Part]:
     families = list(dict.fromkeys(study.family.values()))
     if settings.shuffle:
@@ -112,14 +150,17 @@ def _by_stimulus(study: Study, settings: Splitting) -> list[Part]:
     return _heard(study, [split[study.family[h.stimulus.name]] for h in study.hearings])
 
 
-def _cut_tail(parts: Sequence[Part], share: float, split: str, window: float) -> list[Part]:
+def _cut_tail(
+    study: Study, parts: list[Part], share: float, split: str, window: float
+) -> list[Part]:
     """Move the end of one family's `parts` to `split`, if both sides can hold two windows."""
-    start, stop = min(part.start for part in parts), max(part.stop for part in parts)
+    placed = [(part, study.family_start[part.stimulus]) for part in parts]
+    start, stop = min(p.start + at for p, at in placed), max(p.stop + at for p, at in placed)
     border = stop - max(share * (stop - start), 2 * window)
     if border - GAP - start < 2 * window:
-        return list(parts)
-    heads = [replace(part, stop=min(part.stop, border - GAP)) for part in parts]
-    tails = [replace(part, start=max(part.start, border), split=split) for part in parts]
+        return parts
+    heads = [replace(p, stop=min(p.stop, border - at - GAP)) for p, at in placed]
+    tails = [replace(p, start=max(p.start, border - at), split=split) for p, at in placed]
     return [part for part in heads + tails if part.start < part.stop]
 
 
@@ -130,11 +171,10 @@ def _cut_training_tails(
     for part in parts:
         if part.split == "train":
             families[study.family[part.stimulus]].append(part)
-    cut = []
-    for family in families.values():
-        is_aligned = all(_share_a_clock(study, family[0], part) for part in family)
-        cut += _cut_tail(family, share, split, window) if is_aligned else family
-    return cut + [part for part in parts if part.split != "train"]
+    cut = [
+        p for family in families.values() for p in _cut_tail(study, family, share, split, window)
+    ]
+    return _kept_apart(study, cut + [part for part in parts if part.split != "train"])
 
 # %% ../../nbs/1_data/15_splits.ipynb #95760161
 def _split_one(study: Study, settings: Splitting, window: float) -> list[Part]:
@@ -146,48 +186,31 @@ def _split_one(study: Study, settings: Splitting, window: float) -> list[Part]:
     else:
         parts = _heard(study, ["train"] * len(study.hearings))
         parts = _cut_training_tails(study, parts, test / sum(settings.fractions), "test", window)
-    share = validation / (train + validation)
+    parts, share = _kept_apart(study, parts), validation / (train + validation)
     if not any(part.split == "validation" for part in parts):
         parts = _cut_training_tails(study, parts, share, "validation", window)
     if not any(part.split == "validation" for part in parts):
         families = list(
             dict.fromkeys(study.family[p.stimulus] for p in parts if p.split == "train")
         )
-        held = families[max(1, int(len(families) * (1 - share))) :]
+        held = set(families[max(1, int(len(families) * (1 - share))) :])
         parts = [
             replace(p, split="validation")
             if p.split == "train" and study.family[p.stimulus] in held
             else p
             for p in parts
         ]
-    return parts
+    return _kept_apart(study, parts)
 
 # %% ../../nbs/1_data/15_splits.ipynb #e97c9de5
-def _without(part: Part, taken: Part, study: Study) -> list[Part]:
-    """Return what is left of `part` once the same speech's part `taken` is cut out of it."""
-    if not _share_a_clock(study, part, taken):
-        return []
-    before = replace(part, stop=min(part.stop, taken.start - GAP))
-    after = replace(part, start=max(part.start, taken.stop + GAP))
-    return [each for each in (before, after) if each.start < each.stop]
-
-
 def _split_joined(study: Joined, settings: Splitting, window: float) -> list[Part]:
-    families = defaultdict(list)
-    for name, member in study.members.items():
-        for part in _split_one(member, settings, window):
-            stimulus = f"{name}/{part.stimulus}"
-            families[study.family[stimulus]].append(replace(part, stimulus=stimulus))
-    kept = []
-    for family in families.values():
-        for part in family:
-            pieces = [part]
-            for other in family:
-                is_later = SPLITS.index(other.split) > SPLITS.index(part.split)
-                if is_later and study_of(other.stimulus) != study_of(part.stimulus):
-                    pieces = [left for each in pieces for left in _without(each, other, study)]
-            kept += pieces
-    if "train" in {p.split for of in families.values() for p in of} - {p.split for p in kept}:
+    parts = [
+        replace(part, stimulus=f"{name}/{part.stimulus}")
+        for name, member in study.members.items()
+        for part in _split_one(member, settings, window)
+    ]
+    kept = _kept_apart(study, parts)
+    if "train" in {part.split for part in parts} - {part.split for part in kept}:
         raise InputError(
             "all training speech is held out by another of these studies. Give the manifests "
             "split columns that agree."

@@ -15,6 +15,7 @@ import numpy as np
 
 from ..core.cache import Array, cached_array, digest, file_digest
 from ..core.errors import InputError
+from .fingerprints import trace_of
 from .manifest import Trial
 from .ready_features import read_features
 from .sound import AUDIO_RATE, read_sound
@@ -27,6 +28,7 @@ MAX_HOURS = 24  # of one stimulus
 
 
 def _profile(level: Array, rate: float) -> Array:
+    """Return the profile and the trace of a level, as two rows."""
     total = np.concatenate([[0], np.cumsum(level, dtype=np.float64)])
     times = np.arange(int(len(level) / rate * PROFILE_RATE)) / PROFILE_RATE
 
@@ -35,7 +37,8 @@ def _profile(level: Array, rate: float) -> Array:
         low, high = ends.astype(int)
         return np.asarray((total[high] - total[low]) / np.maximum(high - low, 1))
 
-    return (mean_within(0.05) - mean_within(0.3)).astype(np.float32)
+    trace = trace_of(mean_within(max(0.02, 1 / rate)).astype(np.float32))
+    return np.array([mean_within(0.05) - mean_within(0.3), trace], np.float32)
 
 
 def source_digest(source: Any) -> str:
@@ -48,7 +51,7 @@ def source_digest(source: Any) -> str:
 
 # %% ../../nbs/1_data/10_stimuli.ipynb #7ec22366
 def _summarise(trial: Trial) -> tuple[Array, dict[str, Any]]:
-    profile, sizes, rate = np.zeros(1), {"audio": 0.0, "shape": (0, 0)}, trial.features_rate
+    profiles, sizes, rate = [], {"audio": 0.0, "shape": (0, 0)}, trial.features_rate
     if trial.features is not None:
         values = read_features(trial.features)
         sizes["shape"] = values.shape
@@ -57,12 +60,13 @@ def _summarise(trial: Trial) -> tuple[Array, dict[str, Any]]:
                 f"features at {rate:g} Hz would last {hours:.0f} hours; the limit is {MAX_HOURS}. "
                 "Check features_rate."
             )
-        profile = _profile(values.mean(axis=1), rate or PROFILE_RATE)
+        profiles.append(_profile(values.mean(axis=1), rate or PROFILE_RATE))
     if trial.audio is not None:
         samples, sizes["note"] = read_sound(trial.audio)
         sizes["audio"] = len(samples) / AUDIO_RATE
-        profile = _profile(np.abs(samples), AUDIO_RATE)
-    return profile, sizes
+        profiles.append(_profile(np.abs(samples), AUDIO_RATE))
+    rows = [profiles[-1][0] if profiles else np.zeros(1), *(trace for _, trace in profiles)]
+    return np.concatenate(rows), sizes | {"ends": np.cumsum([len(row) for row in rows]).tolist()}
 
 # %% ../../nbs/1_data/10_stimuli.ipynb #431ec60b
 class Stimulus:
@@ -81,9 +85,9 @@ class Stimulus:
         )
         if self.audio is None and self.features is None and self.words is None:
             raise InputError("nothing describes the stimulus. Fill audio, features or words.")
-        key = [2, self.audio_content, self.features_content, self.features_rate]
+        key = [3, self.audio_content, self.features_content, self.features_rate]
         profile, sizes = cached_array("stimuli", key, lambda: _summarise(trial))
-        self.profile = np.array(profile)
+        self.profile, *self.traces = np.split(np.array(profile), sizes["ends"][:-1])
         self.width = sizes["shape"][1]
         self.note: str = sizes.get("note", "")  # on how the sound was read
         self.duration = _agreed_duration(

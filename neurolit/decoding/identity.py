@@ -11,13 +11,16 @@ from copy import deepcopy
 from typing import Literal, NamedTuple, get_args
 
 from ..core.errors import InputError, unknown
+from ..data.fingerprints import find_known
 from ..data.manifest import Facts
+from ..data.shared_recordings import sketch
 from ..data.study import Study
 from .origin import Origin, marks
 from ..models.model import Model
 
 # %% ../../nbs/6_decoding/18_identity.ipynb #e493a191
 Identity = Literal["auto", "id", "new"]
+_SAME = "the same recording"
 
 
 class Recognition(NamedTuple):
@@ -33,30 +36,48 @@ class Recognition(NamedTuple):
 
 # %% ../../nbs/6_decoding/18_identity.ipynb #25844939
 def _recognise(
-    origin: Origin, study: str, subject: str, files: Collection[tuple[str, str]], identity: Identity
+    origin: Origin,
+    study: Facts,
+    subject: str,
+    files: Collection[tuple[str, str]],
+    identity: Identity,
 ) -> Recognition:
     if identity == "new":
         return Recognition(None, "as asked")
     people = origin.people
     for name, person in people.items():
         if any(samples in person.recordings for samples, _ in files):
-            return Recognition(name, "the same recording")
+            return Recognition(name, _SAME)
     namesakes = [name for name, person in people.items() if subject in (name, person.id)]
     if not namesakes:
         return Recognition(None, "the model has no layer for this id")
-    name = next((each for each in namesakes if people[each].study == study), namesakes[0])
+    name = next((each for each in namesakes if people[each].study == study.name), namesakes[0])
     person, hint = people[name], "if it is the same person, pass --identity id"
     if identity == "id":
-        if len(namesakes) > 1 and person.study != study:
+        if len(namesakes) > 1 and person.study != study.name:
             raise InputError(f"{subject!r} may be any of {namesakes}. Use one of those as the id.")
         return Recognition(name, "as asked")
     if any(file and file in person.recordings.values() for _, file in files):
         return Recognition(None, f"the model's {name} had other signals in such a file; {hint}")
-    if person.study == study != Facts().name:
+    is_named = study.is_named and person.is_study_named
+    # A model of format 1 knows no recordings, so there even a folder's name has to do.
+    if person.study == study.name != Facts().name and (is_named or not person.recordings):
         return Recognition(name, "the same id and study")
     if origin.adapted or not person.study:
         return Recognition(name, "the same id; if it is another person, pass --identity new")
+    if person.study == study.name:
+        return Recognition(None, f"only the id says that this is the model's {name}; {hint}")
     return Recognition(None, f"the model's {name} was in the study {person.study!r}; {hint}")
+
+# %% ../../nbs/6_decoding/18_identity.ipynb #1326cdb0
+def _copied_from(origin: Origin, study: Study, subjects: Collection[str]) -> dict[str, str]:
+    """Return the model's name for each of `subjects` who has a copy of a known recording."""
+    known = [(name, each) for name, who in origin.people.items() for each in who.fingerprints]
+    own = {(h.trial.subject, h.recording.content): h.recording for h in study.hearings}
+    new = [(who, each) for (who, _), each in own.items() if known and who in subjects]
+    matches = find_known([each for _, each in known], [sketch(each).whitened for _, each in new])
+    matches.sort(key=lambda match: match.stop - match.start)  # the longest decides
+    return {new[match.second][0]: known[match.first][0] for match in matches}
 
 
 def recognise(origin: Origin, study: Study, identity: Identity = "auto") -> dict[str, Recognition]:
@@ -66,7 +87,10 @@ def recognise(origin: Origin, study: Study, identity: Identity = "auto") -> dict
     found = {}
     for subject in study.listeners:
         files = [marks(each.recording) for each in study.hearings if each.trial.subject == subject]
-        found[subject] = _recognise(origin, study.name, subject, files, identity)
+        found[subject] = _recognise(origin, study.facts, subject, files, identity)
+    unproven = [each for each, who in found.items() if identity != "new" and who.reason != _SAME]
+    for subject, name in _copied_from(origin, study, unproven).items():
+        found[subject] = Recognition(name, "a copy of their recording")
     return found
 
 # %% ../../nbs/6_decoding/18_identity.ipynb #f2633030

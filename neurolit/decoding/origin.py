@@ -7,19 +7,25 @@ __all__ = ['Person', 'marks', 'Heard', 'Origin', 'find_origin', 'descend', 'gues
 
 # %% ../../nbs/6_decoding/17_origin.ipynb #563e7bf6
 import re
-from collections.abc import Collection
+from collections import defaultdict
+from collections.abc import Collection, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from ..core.cache import digest
+import numpy as np
+
+from ..core.cache import Array, digest
 from ..core.sections import Section
+from ..data.fingerprints import find_known, fingerprint
 from ..data.joined import Joined
 from ..data.layout import Layout, sensors_of
 from ..data.recordings import Recording
 from ..data.sensors import Sensors
+from ..data.shared_recordings import SKETCH_RATE, sketch
+from ..data.shared_speech import LONG_RUN, PHRASE, common_runs, phrases
 from ..data.splits import Part
-from ..data.stimuli import Stimulus
+from ..data.stimuli import PROFILE_RATE, Stimulus
 from ..data.study import Study
 from ..models.model import Blueprint
 
@@ -28,7 +34,9 @@ class Person(Section):
     """A listener as their own study knows them. An empty `study` is one that was not recorded."""
 
     study: str
+    is_study_named: bool = True  # and not merely called after its file or folder
     id: str
+    fingerprints: list[str] = []  # noqa: RUF012
     recordings: dict[str, str] = {}  # noqa: RUF012
     setup: dict[str, Any] = {}  # noqa: RUF012
 
@@ -40,6 +48,12 @@ def marks(recording: Recording) -> tuple[str, str]:
     return recording.header.fingerprint or recording.content, name
 
 
+def _fingerprints(recordings: Collection[Recording]) -> list[str]:
+    frames = max(600 // len(recordings), 20) * SKETCH_RATE
+    traces = [sketch(recording).whitened for recording in recordings]
+    return [fingerprint(each[max(len(each) - frames, 0) // 2 :][:frames]) for each in traces]
+
+
 def _person(study: Study, subject: str) -> Person:
     if isinstance(study, Joined):
         member, _, subject = subject.partition("/")
@@ -47,8 +61,15 @@ def _person(study: Study, subject: str) -> Person:
     setup = study.facts.model_dump(include={"montage", "line_frequency", "drop_channels"})
     if Path(setup["montage"]).is_file():
         del setup["montage"]
-    own = dict(marks(each.recording) for each in study.hearings if each.trial.subject == subject)
-    return Person(study=study.name, id=subject, recordings=own, setup=setup)
+    own = {h.recording.content: h.recording for h in study.hearings if h.trial.subject == subject}
+    return Person(
+        study=study.name,
+        is_study_named=study.facts.is_named,
+        id=subject,
+        recordings=dict(map(marks, own.values())),
+        fingerprints=_fingerprints(own.values()),
+        setup=setup,
+    )
 
 # %% ../../nbs/6_decoding/17_origin.ipynb #66bfec68
 class Heard(Section):
@@ -57,12 +78,55 @@ class Heard(Section):
     digests: list[str]
     start: float
     stop: float
+    fingerprints: list[str] = []  # noqa: RUF012
+    phrases: str = ""
+
+
+def _traces(stimulus: Stimulus, part: Part) -> list[Array]:
+    frames = slice(round(part.start * PROFILE_RATE), round(part.stop * PROFILE_RATE))
+    return [trace[frames] for trace in stimulus.traces]
+
+
+def _phrases(stimulus: Stimulus, part: Part) -> list[str]:
+    first, last = np.searchsorted(
+        stimulus.words.onsets if stimulus.words else [], [part.start, part.stop]
+    )
+    return phrases(stimulus.words.words[first:last]) if stimulus.words else []
 
 
 def _heard(stimulus: Stimulus, part: Part) -> Heard:
     words = digest(stimulus.words.words) if stimulus.words else ""
     digests = [each for each in (stimulus.audio_content, stimulus.features_content, words) if each]
-    return Heard(digests=digests, start=float(part.start), stop=float(part.stop))
+    return Heard(
+        digests=digests,
+        start=float(part.start),
+        stop=float(part.stop),
+        fingerprints=[fingerprint(trace) for trace in _traces(stimulus, part)],
+        phrases=" ".join(_phrases(stimulus, part)),
+    )
+
+# %% ../../nbs/6_decoding/17_origin.ipynb #291b730c
+def _known(speech: Sequence[Heard], new: Sequence[tuple[Stimulus, Part]]) -> set[int]:
+    """Return the indices of the `new` parts that share something with `speech`."""
+    heard, spans = [_heard(*each) for each in new], defaultdict(list)
+    for old in speech:
+        for key in old.digests:
+            spans[key].append(old)
+    found = {
+        index
+        for index, each in enumerate(heard)
+        for key in each.digests
+        if any(old.start < each.stop and each.start < old.stop for old in spans[key])
+    }
+    traces = [(index, trace) for index, each in enumerate(new) for trace in _traces(*each)]
+    matches = find_known([f for old in speech for f in old.fingerprints], [t for _, t in traces])
+    found |= {traces[match.second][0] for match in matches}
+    texts = [each.phrases.split() for each in (*speech, *heard)]
+    for old_at, new_at, _, _, count in common_runs(texts):
+        is_whole = count - PHRASE + 1 == len(texts[old_at]) == len(texts[new_at])
+        if old_at < len(speech) <= new_at and (count >= LONG_RUN or is_whole):
+            found.add(new_at - len(speech))
+    return found
 
 # %% ../../nbs/6_decoding/17_origin.ipynb #375e1302
 class Origin(Section):
@@ -94,11 +158,12 @@ class Origin(Section):
 
     def has_heard(self, stimulus: Stimulus, part: Part) -> bool:
         """Say whether any of `part` is known to have shaped the model."""
-        new = _heard(stimulus, part)
-        return any(
-            set(old.digests) & set(new.digests) and old.start < new.stop and new.start < old.stop
-            for old in self.speech or ()
-        )
+        return bool(_known(self.speech or (), [(stimulus, part)]))
+
+    def heard_among(self, study: Study, parts: Sequence[Part]) -> list[Part]:
+        """Return those of `parts` for which `has_heard` holds, in one search."""
+        known = _known(self.speech or (), [(study.stimuli[p.stimulus], p) for p in parts])
+        return [parts[index] for index in sorted(known)]
 
 # %% ../../nbs/6_decoding/17_origin.ipynb #f0c61c0d
 @lru_cache(maxsize=1)  # a run asks once for each of its models
@@ -139,14 +204,22 @@ def find_origin(
 def descend(parent: Origin, own: Origin, known_as: str | None) -> Origin:
     """Return the origin of a model adapted to the one listener of `own`, who was `known_as` this."""
     ((subject, person),) = own.people.items()
-    earlier = parent.people[known_as].recordings if known_as else {}
+    if known_as:
+        earlier = parent.people[known_as]
+        fingerprints = list(dict.fromkeys(earlier.fingerprints + person.fingerprints))
+        person = person.model_copy(
+            update={
+                "recordings": earlier.recordings | person.recordings,
+                "fingerprints": fingerprints,
+            }
+        )
     places = {name: list(old) for name, old in parent.places.items()}
     for name, new in own.places.items():
         places[name] = [*places.get(name, []), *(p for p in new if p not in places.get(name, []))]
     changes = {
         "language": parent.language or own.language,
         "simulated": parent.simulated or own.simulated,
-        "people": {subject: person.model_copy(update={"recordings": earlier | person.recordings})},
+        "people": {subject: person},
         "kinds": sorted({*parent.kinds, *own.kinds}),
         "fewest": min(parent.fewest, own.fewest),
         "places": places,

@@ -38,7 +38,7 @@ def portable(recipe: Recipe) -> Recipe:
     return Recipe.model_validate(content)
 
 # %% ../../nbs/6_decoding/20_saved_model.ipynb #7063d6b9
-MODEL_FORMAT = 2
+MODEL_FORMAT = 3
 
 
 def save_model(

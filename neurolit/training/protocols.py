@@ -7,7 +7,7 @@ __all__ = ['PROTOCOLS', 'CALIBRATION_SHARES', 'file_label', 'Job', 'lineage', 'T
 
 # %% ../../nbs/5_training/13_protocols.ipynb #7f9e9d1e
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from ..core.cache import digest
@@ -47,19 +47,24 @@ class Test:
     job: Job
 
 # %% ../../nbs/5_training/13_protocols.ipynb #19bc70ed
-def _source_jobs(trained: Sequence[str], tested: Sequence[str], groups: int) -> dict[str, Job]:
-    targets = [each for each in trained if each in tested]
-    if 0 < groups < len(targets):
-        held_out = {f"group-{number + 1}": targets[number::groups] for number in range(groups)}
-    else:
-        held_out = {file_label(each): [each] for each in targets}
-    if groups == 1 < len(targets) == len(trained):
+def _source_jobs(
+    trained: Sequence[str], tested: Sequence[str], groups: int, person: Callable[[str], str]
+) -> dict[str, Job]:
+    known = dict.fromkeys(map(person, trained))
+    targets = [each for each in tested if person(each) in known]
+    people = list(filter(set(map(person, targets)).__contains__, known))
+    if groups == 1 < len(people) == len(known):
         raise InputError("source_groups = 1 leaves no listener to learn from. Use 2 or more.")
-    return {
-        member: Job(f"without-{name}", tuple(each for each in trained if each not in members))
-        for name, members in held_out.items()
-        for member in members
-    }
+    jobs = {}
+    for target in targets:
+        name, held_out = file_label(target), [person(target)]
+        if 0 < groups < len(people):
+            number = people.index(person(target)) % groups
+            name, held_out = f"group-{number + 1}", people[number::groups]
+        jobs[target] = Job(
+            f"without-{name}", tuple(s for s in trained if person(s) not in held_out)
+        )
+    return jobs
 
 # %% ../../nbs/5_training/13_protocols.ipynb #fb774933
 def _tests_of(
@@ -79,7 +84,8 @@ def _tests_of(
     if not source.listeners:
         return []
     adapted = Test("transfer", subject, Job(f"transfer-{label}", (subject,), source))
-    return [Test("zero-shot", subject, source), *([adapted] if protocol == "transfer" else [])]
+    can_adapt = protocol == "transfer" and subject in trained
+    return [Test("zero-shot", subject, source), *([adapted] if can_adapt else [])]
 
 # %% ../../nbs/5_training/13_protocols.ipynb #50c5ff90
 def list_tests(
@@ -88,16 +94,17 @@ def list_tests(
     trained: Sequence[str],
     tested: Sequence[str],
     source_groups: int = 0,
+    person: Callable[[str], str] = str,
 ) -> list[Test]:
     """List the tests of a protocol.
 
     `trained` and `tested` are the listeners who have such trials. Each of `subjects` must get a test;
-    with none named, all who can get one do.
+    with none named, all who can get one do. `person` is `Study.person`.
     """
     if protocol not in PROTOCOLS:
         raise InputError(unknown("protocol", protocol, PROTOCOLS))
     has_sources = protocol in ("zero-shot", "transfer")
-    sources = _source_jobs(trained, tested, source_groups) if has_sources else {}
+    sources = _source_jobs(trained, tested, source_groups, person) if has_sources else {}
     tests = {
         each: _tests_of(protocol, each, trained, sources.get(each)) for each in subjects or tested
     }

@@ -105,8 +105,9 @@ def _held_out(prepared: Prepared, origin: Origin) -> tuple[str, Windows] | None:
     """Return a label, and windows whose pool is the only `test` split."""
     windows, study = prepared.windows, prepared.plan.study
     segments, fresh = windows.segments, []
+    known = origin.heard_among(study, [part for part in windows.parts if part.split == "test"])
     for index, part in enumerate(windows.parts):
-        if part.split == "test" and origin.has_heard(study.stimuli[part.stimulus], part):
+        if part in known:
             log.info(
                 "The model was trained on %r, so those test rows are not scored", part.stimulus
             )

@@ -81,9 +81,7 @@ def describe_candidates(decoder: Decoder, manifest: Manifest, notes: list[str]) 
         raise InputError(f"no candidate in {study.name} lasts {window:g} s, the model's window.")
     targets, _, _ = describe_parts(layout, saved_vectors(decoder))
     check_width(targets[0].shape[1], blueprint)
-    known = {
-        p.stimulus for p in study.parts if decoder.origin.has_heard(study.stimuli[p.stimulus], p)
-    }
+    known = {part.stimulus for part in decoder.origin.heard_among(study, study.parts)}
     if known:
         notes.append(
             f"The model was trained on {', '.join(sorted(known))}: matches there test nothing."

@@ -80,7 +80,7 @@ def _tests(experiment: Experiment, planned: Plan) -> list[Test]:
     chosen = [find_listener(subject, planned.study.listeners) for subject in named]
     trained, tested = planned.listeners("train"), planned.listeners("test")
     groups = planned.recipe.transfer.source_groups
-    return list_tests(experiment.protocol, chosen, trained, tested, groups)
+    return list_tests(experiment.protocol, chosen, trained, tested, groups, planned.study.person)
 
 
 def open_experiments(
