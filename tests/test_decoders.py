@@ -90,7 +90,7 @@ def test_labels_change_nothing(network, tmp_path):
 
 def test_a_namesake_in_another_study_is_a_new_listener(network, tmp_path):
     raw = mne.io.read_raw(STUDY / "01_story03_raw.fif", preload=True).apply_function(
-        lambda x: 2 * x
+        lambda x: x[::-1]  # no copy of a recording that the model knows
     )
     candidates = table(tmp_path / "speech.csv", TEST[LABELS])
 

@@ -61,8 +61,11 @@ def test_a_listener_on_an_unseen_cap_is_decoded(manifests, results, tmp_path, re
     accuracy = results.table.query("metric == 'rank_accuracy' and dataset == 'new'")
     means = accuracy.groupby("condition").value.mean()
     assert means["real"] > 0.9 and abs(means["noise"] - 0.5) < 0.15
-    trained = neurolit.load_model(results.folder / "models/pooled").blueprint.listeners
-    assert trained == ["north/01", "north/02", "south/01", "south/02"]
+    (model,) = (results.folder / "models").iterdir()
+    everyone = ["north/01", "north/02", "south/01", "south/02"]
+    strangers = everyone[1::2]  # the other studies' 01 may be the same person
+    trained = neurolit.load_model(model).blueprint.listeners
+    assert trained == (strangers if recipe == "cpsd" else everyone)
 
 
 def test_each_listener_keeps_their_own_study_and_pool(results):
