@@ -31,7 +31,7 @@ class Header:
     bad_spans: list[list[float]]
     cuts: list[float]
     line_frequency: float
-    fingerprint: str  # of the samples, so that a copy is known under any name and header
+    fingerprint: str  # of a few samples, whatever the name and header; empty if they are flat
     amplitudes: dict[str, float]  # the typical standard deviation of each kind, in V, T or T/m
     maxwell: str  # "done", "needed" after active shielding, or ""
     notes: list[str]

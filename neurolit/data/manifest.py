@@ -95,6 +95,12 @@ class Facts(Section):
     line_frequency: float = Field(default=0, ge=0, le=400)  # 0: as the recording says
     drop_channels: list[str] = Field(default=[])
     simulated: bool = False
+    _file_name: str = ""  # what a manifest is called if it gives no name
+
+    @property
+    def is_named(self) -> bool:
+        """Whether somebody chose the name. A file's or a folder's says nothing of whose study it is."""
+        return self.name not in ("study", self._file_name)
 
 
 def parse_facts(table: Mapping[str, Any], place: str) -> Facts:

@@ -142,13 +142,14 @@ def read_trials(
 def _read_toml_manifest(
     path: Path, name: str, start: Path, problems: Problems
 ) -> tuple[Facts, Path]:
-    table = {"name": name, **read_toml(path)}
+    table = {"name": name, **(written := read_toml(path))}
     trials = table.pop("trials", None)
     try:
         facts = parse_facts(table, str(path))
     except InputError as error:
         problems.found += error.problems
         facts = Facts(name=name, montage=str(table.get("montage", "")))
+    facts._file_name = "" if "name" in written else name
     if not isinstance(trials, str):
         raise InputError(
             *problems.found, f'{path} names no table. Add a line like trials = "trials.csv".'
@@ -169,6 +170,7 @@ def read_manifest(
     is_generic = file.stem.lower() in ("manifest", "trials")
     name = (path.resolve().parent.name if is_generic else file.stem) or "study"
     problems, facts, table = Problems(), Facts(name=name), path
+    facts._file_name = name
     if path.suffix.lower() == ".toml":
         facts, table = _read_toml_manifest(path, name, start, problems)
     elif file.suffix.lower() not in (".csv", ".tsv", ".txt", *WORKBOOKS):

@@ -123,7 +123,7 @@ def _held_out(prepared: Prepared, origin: Origin) -> tuple[str, Windows] | None:
     }
     for label, pool in pools.items():
         table = windows.table[windows.table.segment.isin(segments.index[pool])]
-        if len(table) >= 2 * shortest_shift(windows.recipe):
+        if table.segment.nunique() >= 2 * shortest_shift(windows.recipe):  # repeats add no speech
             pooled = segments.assign(split=pd.Series("test", segments.index).where(pool, ""))
             recipe = load_recipe(windows.recipe, {"evaluation.pool_size": 0})
             return label, replace(windows, table=table, segments=pooled, recipe=recipe)
