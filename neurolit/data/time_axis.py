@@ -102,7 +102,7 @@ def _votes(matrix: _Matrix, rooms: Sequence[float]) -> Iterator[Array]:
 def _study_width(
     matrices: Sequence[_Matrix], settled: set[int], rooms: Mapping[str, Sequence[float]]
 ) -> int | None:
-    shared = set.intersection(*(set(each.widths.tolist()) for each in matrices))
+    shared: set[int] = set.intersection(*(set(each.widths.tolist()) for each in matrices))
     for candidates in (shared & settled, shared):
         if len(candidates) == 1:
             return min(candidates)

@@ -186,7 +186,7 @@ def _json_intervals(path: Path) -> list[_Interval]:
         return [
             (
                 f"word {n}",
-                w.get("word", w.get("text")).strip(),
+                w["word" if "word" in w else "text"].strip(),
                 f"{w.get('start')}",
                 f"{w.get('end')}",
             )
