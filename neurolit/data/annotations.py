@@ -38,7 +38,7 @@ def annotate(raw: Any, marks: Iterable[Mark]) -> None:
 CUT = "boundary"
 IN_PAUSE = "BAD_in_pause"  # lies on an event that happened while nothing was stored
 _CUTS = re.compile(
-    r"(Comment/|Stimulus/)?((BAD|EDGE)[ _])?boundary|-99|New Segment(/.*)?"
+    r"(Comment/|Stimulus/)?((BAD|EDGE)[ _])?boundary|-99|32766|New Segment(/.*)?"
     r"|__(/.*)?|impedance|BAD_disconnection|Amplifier (dis|re)connected"
 )
 

@@ -185,8 +185,6 @@ def _read_plain(path: Path, clock: Clock | None) -> tuple[Any, dict[str, Any]]:
     raw = _read_raw_or_epochs(path, options)
     if is_edf:
         mend_edf(raw, clock)
-    if suffix == ".gdf":  # event 0x7FFE is "start of a new segment (after a break)"
-        annotate(raw, [(CUT, at, at) for name, at, _ in annotations(raw) if name == str(0x7FFE)])
     return raw, options
 
 # %% ../../nbs/1_data/07_formats.ipynb #b6a434a5

@@ -20,6 +20,7 @@ from ..core.cache import Array, cached_json, digest, file_digest
 from ..core.errors import InputError
 from ..core.files import require_file
 from .annotations import annotations
+from .edf import require_marked_pauses
 from .epochs import JOINED, as_raw
 from .events import find_onset
 from .formats import brainvision_files, read_recording, reading
@@ -112,7 +113,8 @@ class Source:
 
     @cached_property
     def _raw(self) -> Any:
-        return as_raw(self.source)
+        require_marked_pauses(raw := as_raw(self.source))
+        return raw
 
     @cached_property
     def content(self) -> str:

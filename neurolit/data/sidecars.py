@@ -6,6 +6,7 @@
 __all__ = ['bids_root', 'sidecars', 'with_sidecars']
 
 # %% ../../nbs/1_data/07_sidecars.ipynb #8f7798c9
+import csv
 import json
 import re
 from pathlib import Path
@@ -13,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.files import read_text
+from ..core.files import read_text, require_file
 from .annotations import Mark, annotate, annotations
 from .edf import Clock
 from .epochs import JOINED, as_raw
@@ -54,10 +55,18 @@ def _names_another(sidecar: Path, recording: Path) -> bool:
 
 # %% ../../nbs/1_data/07_sidecars.ipynb #4590d302
 def _nearest(path: Path, ending: str) -> Path | None:
-    found = (file for file in sidecars(path) if file.name.endswith(ending) and file.stat().st_size)
+    found = (file for file in sidecars(path) if file.name.endswith(ending) and file.lstat().st_size)
     return next(found, None)
 
 # %% ../../nbs/1_data/07_sidecars.ipynb #b801eb19
+def _channel_rows(table: Path | None) -> list[dict[str, str]]:
+    if not table:
+        return []
+    text = require_file(table).read_text("utf-8-sig", "replace")  # the µ of µV is often Latin-1
+    rows = csv.DictReader(text.splitlines(), restval="", delimiter="\t")
+    return [row for row in rows if row.get("name")]
+
+
 def _how_to_match(ours: list[str], listed: list[str]) -> str:
     """Return what MNE-BIDS should do where the table's names differ from the file's."""
     if sorted(ours) == sorted(listed):
@@ -98,6 +107,16 @@ def _place_electrodes(raw: Any, table: Path | None, turns: int) -> None:
                 channel["loc"][:3] = np.array(place, float)
             channel["loc"][:3] = turned(channel["loc"][:3], turns)
 
+# %% ../../nbs/1_data/07_sidecars.ipynb #291ff35c
+def _mend_electrodes(raw: Any, path: Path, listed: list[str]) -> None:
+    if not raw.info["dig"] and (digitised := _nearest(path, "CapTrak_electrodes.tsv")):
+        return _place_electrodes(raw, digitised, 0)
+    misspelt = set(map(canonical_name, set(raw.ch_names) - set(listed))) & set(
+        map(canonical_name, listed)
+    )
+    table = _nearest(path, "electrodes.tsv") if misspelt else None
+    return _place_electrodes(raw, table, _quarter_turns(_nearest(path, "coordsystem.json")))
+
 # %% ../../nbs/1_data/07_sidecars.ipynb #cb9c2678
 def _listed_events(raw: Any, events: Path | None, clock: Clock | None) -> list[Mark]:
     from mne_bids import events_file_to_annotation_kwargs
@@ -126,8 +145,7 @@ def with_sidecars(
     own = [file for file in sidecars(path) if file.parent == path.absolute().parent]
     if not any(file.lstat().st_size for file in own or sidecars(path)):
         return plain
-    table = _nearest(path, "channels.tsv")
-    rows = list(read_table(table, ["name"]).values()) if table else []
+    rows = _channel_rows(_nearest(path, "channels.tsv"))
     matching = _how_to_match(plain.ch_names, [row["name"] for row in rows])
     where = mne_bids.get_bids_path_from_fname(path.absolute(), check=False)
     if plain.info["description"] == JOINED:
@@ -137,9 +155,7 @@ def with_sidecars(
         _merge_events(
             raw, _listed_events(raw, _nearest(path, "events.tsv"), clock), annotations(plain)
         )
-    electrodes = None if raw.info["dig"] else _nearest(path, "CapTrak_electrodes.tsv")
-    turns = 0 if electrodes else _quarter_turns(_nearest(path, "coordsystem.json"))
     if rows and matching == "warn":
         _describe_channels(raw, rows)
-    _place_electrodes(raw, electrodes, turns)
+    _mend_electrodes(raw, path, [row["name"] for row in rows])
     return raw

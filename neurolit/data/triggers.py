@@ -70,20 +70,35 @@ def _annotated_triggers(raw: Any) -> set[tuple[int, int]]:
     idle = int(np.bitwise_and.reduce([_HIGH_BYTE, *(code & 0xFFFF for _, code in found)]))
     return found | {(at, code & ~idle) for at, code in found if idle >= 0x8000}
 
-# %% ../../nbs/1_data/06_triggers.ipynb #c592feec
+# %% ../../nbs/1_data/06_triggers.ipynb #fee7ab33
+def _trigger_lines(raw: Any, lines: list[str]) -> list[Array]:
+    for name in ("STI101", "STI 014", "STI014"):
+        if name in lines:
+            return list(raw.get_data([name]))
+    wires = [name for name in lines if re.fullmatch(r"STI ?0(0[1-9]|1[0-6])", name)]
+    others = [
+        name for name in lines if name not in wires and name not in raw.annotations.description
+    ]
+    found = list(raw.get_data(others)) if others else []
+    if wires:
+        levels = raw.get_data(wires)
+        if np.isin(levels, [0, 5]).all():  # volts
+            levels = (2 ** np.array([[int(name[-2:]) - 1 for name in wires]])) @ (levels > 0)
+        found += list(levels)
+    return found
+
+# %% ../../nbs/1_data/06_triggers.ipynb #8867cdf8
 def triggers(raw: Any) -> Array:
     """Return the time and code of every trigger of an `mne.io.Raw`, shape (triggers, 2)."""
     rate, kinds = raw.info["sfreq"], raw.get_channel_types()
     lines = [name for name, kind in zip(raw.ch_names, kinds, strict=True) if kind == "stim"]
     named = {name: code for name in lines if (code := _code_in(name)) is not None}
-    combined = [name for name in ("STI101", "STI 014", "STI014") if name in lines]
-    plain = [name for name in lines if name not in raw.annotations.description]
     found: set[tuple[int, int]] = set()
-    if picks := list(named) or combined[:1] or plain:
-        for name, line in zip(picks, raw.get_data(picks), strict=True):
-            if named:
-                rises = np.flatnonzero(np.diff(np.sign(line), prepend=0) > 0)
-                found |= {(int(at), named[name]) for at in rises}
-            else:
-                found |= line_triggers(line, rate)
+    if named:
+        for code, line in zip(named.values(), raw.get_data(list(named)), strict=True):
+            found |= {
+                (int(at), code) for at in np.flatnonzero(np.diff(np.sign(line), prepend=0) > 0)
+            }
+    else:
+        found = found.union(*(line_triggers(line, rate) for line in _trigger_lines(raw, lines)))
     return np.reshape(sorted(found or _annotated_triggers(raw)), (-1, 2)) / np.array([rate, 1])
