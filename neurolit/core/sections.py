@@ -48,6 +48,7 @@ class Preprocessing(Section):
     clamp: float = Field(default=20, gt=0, le=10_000)
     whiten: bool = False
     equalise: bool = False  # whiten each 1 Hz band, and even out bursts
+    noise: Literal["session", "file"] = "session"  # file: from each file alone, artefacts and all
     delay: float = Field(default=0.15, ge=-2, le=2)  # the brain's window starts this much later
 
     @model_validator(mode="after")

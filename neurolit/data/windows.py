@@ -16,11 +16,10 @@ import numpy as np
 import pandas as pd
 
 from ..core.cache import Array
-from ..core.progress import progress
 from ..core.recipes import Recipe
 from .hearings import Hearing
 from .layout import Layout, frames_of
-from .preprocessing import Cleaned, preprocess
+from .preprocessing import Cleaned, preprocess_all
 from .splits import Part
 
 # %% ../../nbs/1_data/27_windows.ipynb #a2797004
@@ -134,11 +133,9 @@ def cut_windows(
     wanted = [each for each in study.hearings if subjects is None or each.trial.subject in subjects]
     passages: list[Passage] = []
     tables, dropped = [], Counter[str]()
-    signals: dict[object, Cleaned] = {}
-    for hearing in progress(wanted, "Preprocessing", "trial"):
-        key = (hearing.recording.content, tuple(hearing.trial.bads), hearing.trial.scale)
-        signals[key] = signals.get(key) or preprocess(hearing, study.facts, recipe.preprocessing)
-        for passage, table, lost in hearing_windows(layout, hearing, signals[key]):
+    signals = preprocess_all(wanted, study.facts, recipe.preprocessing)
+    for hearing, signal in zip(wanted, signals, strict=True):
+        for passage, table, lost in hearing_windows(layout, hearing, signal):
             tables.append(table.assign(passage=len(passages)))
             dropped[passage.subject] += lost
             passages.append(passage)
