@@ -82,7 +82,7 @@ def fill_in(values: Array, missing: Array, weights: Array) -> None:
             stretch[:, lost] = -stretch @ solved.T
 
 # %% ../../nbs/1_data/19_artefacts.ipynb #92ba0348
-_LOUD, _BROAD = 6, 4
+_LOUD, _BROAD = 15, 4
 
 
 def _breadth(values: Array, starts: Array, power: Array, judged: Array) -> Array:
