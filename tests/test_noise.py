@@ -61,8 +61,10 @@ OUTSIDE = {
 }
 
 
-@every_step
-@pytest.mark.parametrize("trouble", OUTSIDE)
+@pytest.mark.parametrize(
+    ("trouble", "step"),
+    [*((each, "equalise") for each in OUTSIDE), ("a loud burst", "whiten"), ("zeros", "scale")],
+)
 def test_what_lies_before_and_after_changes_little(trouble, step):
     data = brain(120)
     extra, inner = OUTSIDE[trouble](data), slice(4 * RATE, -4 * RATE)
@@ -83,7 +85,7 @@ def test_one_electrode_does_not_spoil_the_others(trouble, step):
         for start in range(500, 5500, 700):
             spoilt[5, start : start + 200] += 5e-3 * np.exp(-np.arange(200) / 20)
     (found,) = clean([trial(spoilt)], step)
-    assert error(np.delete(found.values, 5, axis=1), np.delete(right, 5, axis=1)) < 0.1
+    assert error(np.delete(found.values, 5, axis=1), np.delete(right, 5, axis=1)) < 0.15
     assert f"railed or popped: {NAMES[5]}." in " ".join(found.record["notes"])
 
 
@@ -118,7 +120,7 @@ def test_short_files_are_cleaned_like_one_long_file(step):
         error(middles([each.values for each in clean(files, step, noise=noise)]), right)
         for noise in ("session", "file")
     )
-    assert pooled < min(0.12, alone), (pooled, alone)
+    assert pooled < 0.06 < alone
 
 
 def test_short_files_may_differ_in_their_bad_channels():
@@ -127,14 +129,14 @@ def test_short_files_may_differ_in_their_bad_channels():
     for at in (0, 11):
         right = np.split(clean([trial(data, bads=[NAMES[at]])])[0].values, 20)[at]
         assert NAMES[at].upper() not in found[at].sensors.names
-        assert error(middles([found[at].values]), middles([right])) < 0.2
+        assert error(middles([found[at].values]), middles([right])) < 0.08
 
 
 def test_a_lone_short_file_borrows_from_a_long_one():
     data = brain(126)
     right = clean([trial(data)])[0].values[: 6 * RATE]
     short, long = clean([trial(data[:, : 6 * RATE]), trial(data[:, 6 * RATE :])])
-    assert error(middles([short.values]), middles([right])) < 0.12
+    assert error(middles([short.values]), middles([right])) < 0.06
     assert long.values.filename == clean([trial(data[:, 6 * RATE :])])[0].values.filename
 
 

@@ -60,7 +60,8 @@ def find_pops(values: Array, usable: Array, rate: float) -> Array:
     typical = np.median(usual) + 1e-12
     rises = variances / usual.clip(typical / 4, 4 * typical)
     others = np.sort(rises, axis=1)[:, -max(3, values.shape[1] // 12), None]
-    pops = maximum_filter1d((rises > 25) & (rises > 10 * others), 3, axis=0)
+    peaks, flanks = rises > np.maximum(25, 10 * others), rises > np.maximum(4, 2 * others)
+    pops = maximum_filter1d(peaks | flanks & maximum_filter1d(peaks, 13, axis=0), 3, axis=0)
     return np.repeat(pops, np.diff(starts, append=len(values)), axis=0)
 
 # %% ../../nbs/1_data/19_artefacts.ipynb #ec81e991

@@ -10,8 +10,20 @@ import numpy as np
 
 from ..core.cache import Array
 
-# %% ../../nbs/1_data/22_blinks.ipynb #289f4992
-def band_pass(values: Array, rate: float, low: float, high: float) -> Array:
+# %% ../../nbs/1_data/22_blinks.ipynb #c0c191e6
+def _mirrored(block: Array, width: int) -> Array:
+    """Extend (channels, time) by `width` samples at both ends."""
+    padded = np.pad(block, [(0, 0), (width, width)], "reflect")
+    places = np.pad(np.arange(block.shape[1]), width, "reflect") - np.arange(
+        -width, block.shape[1] + width
+    )
+    ramp = np.arange(reach := min(width, block.shape[1])) - (reach - 1) / 2
+    for end, beyond in [(block[:, :reach], np.s_[:width]), (block[:, -reach:], np.s_[-width:])]:
+        padded[:, beyond] -= np.outer(end @ ramp / max(ramp @ ramp, 1), places[beyond])
+    return padded
+
+
+def band_pass(values: Array, rate: float, low: float, high: float, mirror: bool = False) -> Array:
     """Filter (time, channels) with MNE's zero-phase FIR design. An edge of 0 is left open."""
     from mne.filter import create_filter
     from scipy.signal import oaconvolve
@@ -25,7 +37,10 @@ def band_pass(values: Array, rate: float, low: float, high: float) -> Array:
     filtered = np.empty(values.shape[::-1], values.dtype)
     for at in range(0, len(filtered), 16):  # the convolution needs several times its input
         block = values[:, at : at + 16].T
-        padded = np.pad(block, [(0, 0), (len(taps) // 2,) * 2], "reflect", reflect_type="odd")
+        if mirror:
+            padded = _mirrored(block, len(taps) // 2)
+        else:
+            padded = np.pad(block, [(0, 0), (len(taps) // 2,) * 2], "reflect", reflect_type="odd")
         filtered[at : at + 16] = oaconvolve(padded, taps[None], "valid", axes=1)
     return filtered.T
 

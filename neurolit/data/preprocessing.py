@@ -134,6 +134,7 @@ class _File:
     usable: Array  # (time,) False in bad spans
     bad_spans: list[list[float]]
     record: dict[str, Any]
+    level: Array | float = 1.0  # what `values` were divided by, for each sensor
 
 
 def _read(take: Take, settings: Preprocessing) -> _File:
@@ -186,7 +187,9 @@ def _screened(file: _File, header: Header, settings: Preprocessing) -> _File:
             names = ", ".join(header.names[index] for index in picks[which])
             file.record["notes"].append(f"{remark}: {names}.")
     values = file.values[:, kept] / level[kept]
-    return replace(file, picks=picks[kept].tolist(), values=values, missing=missing[:, kept])
+    return replace(
+        file, picks=picks[kept].tolist(), values=values, missing=missing[:, kept], level=level[kept]
+    )
 
 
 def _filtered(take: Take, settings: Preprocessing) -> _File:
@@ -195,8 +198,11 @@ def _filtered(take: Take, settings: Preprocessing) -> _File:
     values, notes = file.values, file.record["notes"]
     if settings.notch:
         values = _notch(values, rate, min(rate, header.rate) / 2, take.line, notes)
-    file = replace(file, values=band_pass(values, rate, settings.highpass, 0))
-    return _screened(file, header, settings) if settings.noise == "session" else file
+    if not settings.highpass:  # files and sensors are about to be compared
+        values = values - np.median(values[file.usable], axis=0)
+    is_robust = settings.noise == "session"
+    file = replace(file, values=band_pass(values, rate, settings.highpass, 0, mirror=is_robust))
+    return _screened(file, header, settings) if is_robust else file
 
 # %% ../../nbs/1_data/25_preprocessing.ipynb #b5548681
 @dataclass(frozen=True, eq=False)
@@ -211,6 +217,15 @@ class _Joined:
     columns: list[list[int]]
 
 
+def _gains(files: Sequence[_File], columns: list[list[int]], sensors: int) -> Array:
+    """Give files in one unit their relative sizes back, since a few seconds tell a level badly."""
+    found = np.full((len(files), sensors), np.nan)
+    for own, file, at in zip(found, files, columns, strict=True):
+        own[at] = file.level
+    ratios = found / np.nanquantile(found, 0.5, axis=0, method="lower")
+    return np.where((ratios > 1 / 3) & (ratios < 3), ratios, 1)
+
+# %% ../../nbs/1_data/25_preprocessing.ipynb #298cbd7c
 def _join(files: Sequence[_File], caps: Sequence[Sensors]) -> _Joined:
     rows = [slice(*ends) for ends in pairwise(np.cumsum([0, *(len(f.values) for f in files)]))]
     if len(files) == 1:
@@ -226,8 +241,9 @@ def _join(files: Sequence[_File], caps: Sequence[Sensors]) -> _Joined:
     columns = [[places[name] for name in cap.names] for cap in caps]
     values = np.zeros((rows[-1].stop, len(known)), np.float32)
     missing, usable = np.ones(values.shape, bool), np.concatenate([f.usable for f in files])
-    for file, own, at in zip(files, rows, columns, strict=True):
-        values[own, at] = file.values - np.median(file.values[file.usable], axis=0)
+    gains = _gains(files, columns, len(known))
+    for file, own, at, gain in zip(files, rows, columns, gains, strict=True):
+        values[own, at] = file.values * gain[at]
         missing[own, at] = file.missing
     return _Joined(
         values, missing, usable, Sensors(tuple(known), kinds, np.array(positions)), rows, columns
@@ -238,12 +254,10 @@ def _referenced(joined: _Joined, settings: Preprocessing) -> tuple[Array, Array]
     """Return the repaired and referenced values, and each sample's weight as noise."""
     values, missing, usable = joined.values, joined.missing, joined.usable
     is_averaged = _is_averaged(joined.sensors.kinds, settings)
-    if has_holes := missing.any():
-        values = values - np.median(values[usable], axis=0)
     values = _less_average(values, missing) if is_averaged else values
     if settings.noise == "file":
         return values, usable.astype(np.float32)
-    if has_holes:
+    if missing.any():
         values[missing] = 0
         fill_in(values, missing, noise_weights(values, usable, settings.rate))
         values -= values.mean(axis=1, keepdims=True) * is_averaged
