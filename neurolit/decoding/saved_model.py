@@ -77,7 +77,10 @@ def read_config(folder: str | Path) -> dict[str, Any]:
         named = ", ".join(str(each.parent) for each in sorted(inner)[:8])
         choice = f"one of {named}" if named else "models/NAME of a run, or what `adapt` wrote"
         raise InputError(f"{folder} is no model's folder: it has no config.json. Name {choice}.")
-    return read_versioned(path, MODEL_FORMAT)
+    config = read_versioned(path, MODEL_FORMAT)
+    with reading_model(folder):
+        config["recipe"]["preprocessing"] = {"noise": "file"} | config["recipe"]["preprocessing"]
+    return config
 
 
 def load_model(folder: str | Path) -> Model:
