@@ -23,17 +23,22 @@ def _doubtful_onsets(found: Sequence[tuple[Trial, Recording, float]]) -> list[st
     whole = [
         (t, recording) for t, recording, _ in found if isinstance(t.onset, WholeNumber) and t.onset
     ]
-    doubts = []
+    doubts, is_a_name = [], False
     for trial, recording in whole:
         code = int(trial.onset)
-        times = recording.times_of_code(code)
-        if times and min(abs(at - code) for at in times) > 0.02:
+        named, sent = recording.times_of_code(code)
+        if (times := named + sent) and not _is_among(code, times):
+            is_a_name |= len(named) == 1 and not _is_among(code, recording.event_times(""))
             doubts.append(
                 f"{trial.place}: onset {code} is ambiguous, since the recording has an event {code} at "
-                f"{min(times):.2f} s. Write seconds:{code} for the time, or trigger:{code} or "
-                f"annotation:{code} for the event."
+                f"{min(times):.2f} s. Write seconds:{code} for the time, or "
+                f"{'annotation' if named else 'trigger'}:{code} for the event."
             )
-    return doubts if 2 * len(doubts) > len(whole) else []
+    return doubts if is_a_name or 2 * len(doubts) > len(whole) else []
+
+
+def _is_among(second: float, times: list[float]) -> bool:
+    return any(abs(at - second) <= 0.02 for at in times)
 
 # %% ../../nbs/1_data/12_hearings.ipynb #3223b6a6
 def _marked_second(trial: Trial, recording: Recording) -> float:

@@ -167,14 +167,14 @@ class Recording(Source):
             return [float(time) for time in self._triggers[:, 0]]
         return list(self._read("annotations", [1, self.content], _marked_times))
 
-    def times_of_code(self, code: int) -> list[float]:
-        """Return the times of the triggers with this code, and of the annotations of this name."""
+    def times_of_code(self, code: int) -> tuple[list[float], list[float]]:
+        """Return the times of the annotations named `code`, and of the triggers with that code."""
 
         def named(raw: Any) -> list[float]:
             return [at for name, at, _ in annotations(raw) if name.strip() == str(code)]
 
         sent = self._triggers[self._triggers[:, 1] == code, 0].tolist()
-        return [*sent, *self._read("codes", [1, self.content, code], named)]
+        return self._read("codes", [1, self.content, code], named), sent
 
     @cached_property
     def epoch_count(self) -> int:

@@ -93,7 +93,7 @@ def _quarter_turns(coordsystem: Path | None) -> int:
         return 0
     landmarks = facts.get("AnatomicalLandmarkCoordinates", {})
     if "NAS" in landmarks and facts.get("AnatomicalLandmarkCoordinateSystem", "Other") == "Other":
-        return round(np.arctan2(*landmarks["NAS"][:2]) / (np.pi / 2))
+        return round(float(np.arctan2(*landmarks["NAS"][:2])) / (np.pi / 2))
     described = facts.get("EEGCoordinateSystemDescription", "")
     return int(bool(re.search(r"\b(EEGLAB|CTF|ALS)\b", described)) and "RAS" not in described)
 

@@ -101,4 +101,6 @@ def triggers(raw: Any) -> Array:
             }
     else:
         found = found.union(*(line_triggers(line, rate) for line in _trigger_lines(raw, lines)))
-    return np.reshape(sorted(found or _annotated_triggers(raw)), (-1, 2)) / np.array([rate, 1])
+    return np.array(
+        [(at / rate, code) for at, code in sorted(found or _annotated_triggers(raw))]
+    ).reshape(-1, 2)
