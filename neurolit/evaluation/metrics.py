@@ -9,6 +9,7 @@ __all__ = ['METRICS', 'metric_values', 'chance_levels', 'chance_interval']
 from typing import Any
 
 import numpy as np
+from scipy.special import stdtrit
 
 from ..core.cache import Array
 
@@ -34,5 +35,8 @@ def chance_levels(pool: int) -> dict[str, float]:
 # %% ../../nbs/7_evaluation/00_metrics.ipynb #8e4e2c0f
 def chance_interval(null: Any) -> tuple[float, float]:
     """Return the 99% interval of a metric's null."""
-    (low, high), reach = np.quantile(null, [0.005, 0.995]), 2.576 * np.std(null)
+    if (count := len(null)) < 2:
+        return 0.0, 1.0
+    low, high = np.quantile(null, [0.005, 0.995])
+    reach = stdtrit(count - 1, 0.995) * np.std(null, ddof=1) * np.sqrt(1 + 1 / count)
     return max(min(low, np.mean(null) - reach), 0.0), min(max(high, np.mean(null) + reach), 1.0)
