@@ -66,18 +66,25 @@ def _is_rough(z: Array, pattern: Array, sensors: Sensors) -> bool:
     return smoothness(z, pattern, sensors.positions) < 0.04
 
 # %% ../../nbs/3_features/30_early_responses.ipynb #edafff33
+def _stands_out(powers: Array, at: int, echo: float) -> bool:
+    lag, after, peak = abs(LAGS_MS[at]), LAGS_MS - LAGS_MS[at], powers[at]
+    if peak < 15 or powers[np.abs(after) == 30].mean() > peak / 4:
+        return False
+    elsewhere = (np.abs(after) >= 50) & (np.abs(after) <= 250)
+    rest, near = powers[elsewhere].max(), powers[elsewhere & (after <= 70)].max()
+    is_ahead = near < peak / 6 and rest < peak / 2 and echo < 0.4
+    return bool((lag <= 40 and rest < peak / 6) or (lag <= 20 and (rest < 5 or is_ahead)))
+
+
 def _is_copy(z: Array, at: int, pattern: Array, sensors: Sensors) -> bool:
-    lag, apart = abs(LAGS_MS[at]), np.abs(LAGS_MS - LAGS_MS[at])
-    elsewhere, course, powers = (apart >= 50) & (apart <= 250), z @ pattern, power(z)
+    apart, course, powers = np.abs(LAGS_MS - LAGS_MS[at]), z @ pattern, power(z)
     if course[at] < course[apart < 50].max():
         return False  # the flank of a peak
-    is_single = np.abs(course[elsewhere]).max() < 0.55 * course[at]
+    echo = np.abs(course[(apart >= 50) & (apart <= 250)]).max() / course[at]
     is_clear = np.abs(z[at]).max() >= 6 or powers[at] >= 12
-    if is_clear and is_single and _is_rough(z[at], pattern, sensors):
+    if is_clear and echo < 0.55 and _is_rough(z[at], pattern, sensors):
         return True
-    is_sharp = powers[at] >= 15 and powers[apart == 30].mean() < powers[at] / 4
-    rest = powers[elsewhere].max()
-    return bool(is_sharp and ((lag <= 40 and rest < powers[at] / 6) or (lag <= 20 and rest < 5)))
+    return _stands_out(powers, at, echo)
 
 # %% ../../nbs/3_features/30_early_responses.ipynb #d98424da
 @dataclass(frozen=True)
