@@ -88,19 +88,26 @@ def test_slurm_gives_the_same_results(unbroken, tmp_path, monkeypatch):
     assert not list(tmp_path.rglob("*.pkl"))
 
 
-def test_the_batch_script_has_the_options_and_a_refusal_is_clear(tmp_path, monkeypatch):
+@pytest.mark.parametrize("options", ["--time=2:00:00 --cpus-per-task=4", "-t 2:00:00 -c4"])
+def test_the_batch_script_has_the_options_and_a_refusal_is_clear(options, tmp_path, monkeypatch):
+    limits = []
+    monkeypatch.setattr(
+        "submitit.core.utils.DelayedSubmission.set_timeout", lambda _, *given: limits.append(given)
+    )
     for name in ("sbatch", "srun"):
         script = f'#!/bin/sh\ncp "$1" {tmp_path}/seen.sh\necho invalid partition >&2\nexit 1\n'
         (tmp_path / name).write_text(script)
         (tmp_path / name).chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
     monkeypatch.setenv("NEUROLIT_CLUSTER", "slurm")
-    monkeypatch.setenv("NEUROLIT_SBATCH", "--partition=gpu --gres=gpu:1 --time=2:00:00")
+    monkeypatch.setenv("NEUROLIT_SBATCH", f"--partition=gpu --gres=gpu:1 {options}")
     with pytest.raises(neurolit.InputError, match=r"SLURM refused a job.*invalid partition"):
         run_batch(batch(tmp_path))
     lines = (tmp_path / "seen.sh").read_text().splitlines()
     assert {"#SBATCH --partition=gpu", "#SBATCH --gres=gpu:1"} < set(lines)
     assert [line for line in lines if "--time" in line] == ["#SBATCH --time=2:00:00"]
+    assert limits == [(120, 20)]  # what the job goes by, to tell a timeout from being pre-empted
+    assert lines[-1].startswith("srun ") and "--cpus-per-task=4" in lines[-1]
     assert sys.executable in lines[-1] and not list(tmp_path.rglob("*.pkl"))
 
 

@@ -72,6 +72,8 @@ class Host(BaseHTTPRequestHandler):
     def send_file(self, name):
         server, wanted = self.server, self.headers.get("Range", "")
         server.asked.append((name, wanted))
+        if name == EEG and server.troubles:
+            return self.send_error(server.troubles.pop(0))
         if name in server.gone:
             return self.send_error(404)
         content, start = server.files[name], int(wanted[6:-1] or 0) if server.resumes else 0
@@ -114,7 +116,7 @@ def server(monkeypatch):
             EEG.replace("sub-01", "sub-02"): os.urandom(2000),
         }
         server.asked, server.opened, server.cuts, server.damaged, server.gone = [], [], [], [], []
-        server.resumes = True
+        server.resumes, server.troubles = True, []
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.shutdown()
@@ -148,6 +150,12 @@ def test_only_needed_files_after_stating_the_size(server, get, capsys):
     assert get(subjects=["2"]) == needed(server)
     with pytest.raises(InputError, match="unknown listener '26'"):
         get(subjects=["26"])
+
+
+@pytest.mark.parametrize("status", [408, 429, 500, 502, 503, 504, 522, 524])
+def test_a_passing_trouble_is_tried_again(server, get, status):
+    server.troubles = [status]
+    assert get() == needed(server) and not server.troubles
 
 
 def test_a_cut_connection_is_taken_up_where_it_broke(server, get):

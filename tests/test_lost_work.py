@@ -8,7 +8,9 @@ import nbformat
 import pytest
 
 import neurolit
+from neurolit.models.registry import REGISTERED
 from neurolit.workflow import reports
+from neurolit.workflow.experiments import open_experiments
 
 RELEASED = Path(__file__).parent / "released"
 STUDY = RELEASED / "0.1.0/study"
@@ -108,3 +110,37 @@ def test_saving_and_decoding_again_keep_what_was_changed(tmp_path):
     old = contents(shutil.copytree(RELEASED / "0.2.0/decoding", tmp_path / "decoding"))
     decoder.decode(STUDY, tmp_path / "decoding", overwrite=True)
     assert set_aside(tmp_path / "decoding") == old
+
+
+ENCODER = """
+from torch import nn
+class Base(nn.Module):
+    def forward(self, x, listeners):
+        return self.layer(x) * gain()
+class Mine(Base):
+    def __init__(self, shape, settings):
+        super().__init__()
+        self.layer = nn.Conv1d(shape.sensors, shape.features, 1)
+def gain():
+    return 1
+"""
+
+
+def test_an_edited_encoder_gets_no_old_result_and_no_old_checkpoint(tmp_path, monkeypatch):
+    monkeypatch.setitem(REGISTERED, "mine", None)
+    recipe = neurolit.load_recipe("compact", SMALL | {"encoder": "mine", "max_epochs": 1})
+    experiments, notebook = [neurolit.Experiment(STUDY, recipe, "pooled", tmp_path)], {}
+
+    def checkpoint():
+        ((output, tests),) = open_experiments(experiments, overwrite=True).items()
+        return output.checkpoint(tests[0].job)
+
+    for _ in range(2):  # running the same cells again is no edit
+        exec(ENCODER, notebook)
+        neurolit.register_encoder("mine", notebook["Mine"])
+        assert neurolit.run_batch(experiments) == []
+    before = checkpoint()
+    exec("def gain(): return -1", notebook)
+    with pytest.raises(neurolit.InputError, match="another experiment"):
+        neurolit.run_batch(experiments)
+    assert checkpoint() != before

@@ -9,10 +9,24 @@ __all__ = ['load_pretrained', 'model_key']
 from pathlib import Path
 from typing import Any
 
-from .cache import file_digest
-from .errors import InputError
+from safetensors import SafetensorError
 
-# %% ../../nbs/0_core/08_pretrained.ipynb #3204e383
+from .cache import file_digest
+from .errors import InputError, listed
+
+# %% ../../nbs/0_core/08_pretrained.ipynb #57c41646
+_UNUSED = {"masked_spec_embed", "pooler"}
+
+
+def _whole_model(kind: Any, name: str, **options: Any) -> Any:
+    model, report = kind.from_pretrained(name, output_loading_info=True, **options)
+    if missing := sorted(key for key in report["missing_keys"] if not _UNUSED & {*key.split(".")}):
+        raise ValueError(
+            f"it is not a whole {type(model).__name__}, for it lacks {listed(missing, 3)}."
+        )
+    return model
+
+# %% ../../nbs/0_core/08_pretrained.ipynb #5a72e5e0
 def load_pretrained(loader: str, name: str, setting: str, **options: Any) -> Any:
     """Call `from_pretrained` of the transformers class `loader`.
 
@@ -23,8 +37,12 @@ def load_pretrained(loader: str, name: str, setting: str, **options: Any) -> Any
     transformers.logging.set_verbosity_error()  # unused heads of a checkpoint are expected
     transformers.logging.disable_progress_bar()
     try:
-        return getattr(transformers, loader).from_pretrained(name, **options)
-    except (OSError, ValueError) as error:
+        if issubclass(
+            kind := getattr(transformers, loader), transformers.PreTrainedModel
+        ) or loader.startswith("AutoModel"):
+            return _whole_model(kind, name, **options)
+        return kind.from_pretrained(name, **options)
+    except (OSError, ValueError, RuntimeError, SafetensorError) as error:
         raise InputError(
             f"the model {name!r} could not be loaded: {str(error).strip().splitlines()[0]} "
             f"Check the name and the network, or name another model or a folder with "

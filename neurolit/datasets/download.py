@@ -12,6 +12,7 @@ import shutil
 import sys
 import time
 from collections.abc import Iterable
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -76,8 +77,9 @@ def _download(file: RemoteFile, path: Path, session: requests.Session, bar: "tqd
         part.unlink()
         raise InputError("its size or checksum is wrong, so it was deleted. Run fetch again.")
     if path.exists():
-        log.warning("%s differs from the release, and is kept as %s.old.", path, path.name)
-        path.replace(f"{path}.old")
+        names = (Path(f"{path}.old{number or ''}") for number in count())
+        kept = path.replace(next(name for name in names if not name.exists()))
+        log.warning("%s differs from the release, and is kept as %s.", path, kept.name)
     part.replace(path)
 
 # %% ../../nbs/2_datasets/31_download.ipynb #4b7ac3ef

@@ -22,6 +22,8 @@ from .releases import Download, matches_any
 
 # %% ../../nbs/2_datasets/30_hosts.ipynb #cbd70023
 TIMEOUT = 60  # seconds of silence
+# A timeout, too many requests, a server in trouble, and Cloudflare's codes for one behind it.
+_PASSING = (408, 429, 500, 502, 503, 504, 520, 521, 522, 523, 524)
 
 
 @dataclass(frozen=True)
@@ -36,9 +38,7 @@ class RemoteFile:
 
 def connect() -> requests.Session:
     """Return a session that waits and tries again when a host is busy."""
-    retry = Retry(
-        3, backoff_factor=0.5, status_forcelist=(429, 502, 503, 504), allowed_methods=None
-    )
+    retry = Retry(3, backoff_factor=0.5, status_forcelist=_PASSING, allowed_methods=None)
     session = requests.Session()
     for scheme in ("http://", "https://"):
         session.mount(scheme, requests.adapters.HTTPAdapter(max_retries=retry))

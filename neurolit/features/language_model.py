@@ -125,10 +125,8 @@ def _read_sizes(name: str) -> dict[str, int]:
 
 def load_causal_model(name: str) -> Any:
     """Load a Hugging Face causal model in float32."""
-    options = {"dtype": "float32", "output_loading_info": True}
-    model, report = load_pretrained("AutoModelForCausalLM", name, _SETTING, **options)
-    masked = any("MaskedLM" in kind for kind in model.config.architectures or [])
-    if masked or report["missing_keys"]:
+    model = load_pretrained("AutoModelForCausalLM", name, _SETTING, dtype="float32")
+    if any("MaskedLM" in kind for kind in model.config.architectures or []):
         raise InputError(
             f"{name!r} is not a whole causal (left-to-right) language model. Name one such as "
             f"{DEFAULT_MODELS['en']} with --set {_SETTING}=NAME."

@@ -10,6 +10,7 @@ import json
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -80,6 +81,11 @@ def trim(table: WordVectors, spoken: Iterable[str], frequent: int = 20_000) -> W
 # %% ../../nbs/3_features/10_word_vectors.ipynb #d5880ce7
 def _cached(key: list[object], source: str, make: Callable[[], Any]) -> WordVectors:
     def compute() -> tuple[Array, dict[str, Any]]:
+        if not find_spec("gensim"):
+            raise InputError(
+                f"word vectors from {source} need gensim, which has no build for Python 3.14 and is "
+                "left out there. Install neurolit under Python 3.11 to 3.13, or use --set target=gpt."
+            )
         made = make()
         units = [unit for unit in made.index_to_key if unit is not None]  # None: a repeated key
         return made.vectors[: len(units)], {"units": units}

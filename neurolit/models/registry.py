@@ -6,20 +6,21 @@
 __all__ = ['REGISTERED', 'Registered', 'register_encoder']
 
 # %% ../../nbs/4_models/29_registry.ipynb #0d3bf268
-import sys
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, NamedTuple
-from uuid import uuid4
 
-from ..core.cache import file_digest
+from ..core.user_code import code_digest
 
 # %% ../../nbs/4_models/29_registry.ipynb #c406a333
 class Registered(NamedTuple):
     """A user's encoder, and what tells it from an edited one."""
 
     build: Callable[..., Any]
-    version: str
+
+    @property
+    def version(self) -> str:
+        """The digest of the builder and of all that it uses."""
+        return code_digest(self.build)
 
 
 REGISTERED: dict[str, Registered] = {}
@@ -31,6 +32,4 @@ def register_encoder(name: str, build: Callable[..., Any]) -> None:
     It returns a module whose `forward(x, listeners)` maps (batch, sensors, time) to
     (batch, features, time).
     """
-    source = Path(getattr(sys.modules.get(build.__module__), "__file__", None) or "")
-    is_file = source.suffix == ".py" and source.is_file() and build.__module__ != "functools"
-    REGISTERED[name] = Registered(build, file_digest(source) if is_file else uuid4().hex)
+    REGISTERED[name] = Registered(build)

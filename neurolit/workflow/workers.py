@@ -6,6 +6,9 @@
 __all__ = ['Worker', 'Call', 'Running', 'run_here', 'sbatch_options', 'open_workers']
 
 # %% ../../nbs/8_workflow/33_workers.ipynb #6c257a8e
+import math
+import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -128,16 +131,51 @@ class _Submitted:
 
         return DelayedSubmission(self)
 
+# %% ../../nbs/8_workflow/33_workers.ipynb #7a92163b
+_LONG = {"A": "account", "C": "constraint", "c": "cpus-per-task", "G": "gpus", "J": "job-name"}
+_LONG |= {"L": "licenses", "M": "clusters", "N": "nodes", "n": "ntasks", "p": "partition"}
+_LONG |= {"q": "qos", "t": "time", "w": "nodelist", "x": "exclude"}
+
 
 def sbatch_options(text: str) -> dict[str, str | bool]:
-    """Read options such as `--mem=32G --exclusive`."""
+    """Read options such as `--mem=32G --time 30 -c4 -p gpu --exclusive`."""
     options: dict[str, str | bool] = {}
+    name = ""
     for word in shlex.split(text):
-        if not word.startswith("--"):
-            raise InputError(f"settings.ini: sbatch has {word!r}. Write each as --name=value.")
-        name, _, value = word.removeprefix("--").partition("=")
-        options[name.replace("-", "_")] = value or True
+        if word.startswith("--"):
+            name, _, value = word.removeprefix("--").partition("=")
+        elif word.startswith("-") and word[1:2] in _LONG:
+            name, value = _LONG[word[1]], word[2:]
+        elif not word.startswith("-") and options.get(name) is True:
+            value = word
+        else:
+            raise InputError(f"settings.ini: sbatch has {word!r}. Write it as --name=value.")
+        options[name := name.replace("-", "_")] = value or True
     return options
+
+# %% ../../nbs/8_workflow/33_workers.ipynb #3ab2bb51
+def _minutes(limit: str) -> int:
+    """Read SLURM's `M`, `M:S`, `H:M:S`, `D-H`, `D-H:M` or `D-H:M:S`, where 0 is no limit."""
+    if limit.lower() in ("infinite", "unlimited", "-1"):
+        limit = "0"
+    if not re.fullmatch(r"(\d+-)?\d+(:\d+){0,2}", limit):
+        raise InputError(f"sbatch's time limit is {limit!r}. Write it as in --time=8:00:00.")
+    fields = [int(each) for each in re.split("[-:]", limit)]
+    units = [86400, 3600, 60, 1][0 if "-" in limit else 1 if len(fields) == 3 else 2 :]
+    seconds = sum(number * unit for number, unit in zip(fields, units, strict=False))
+    return math.ceil(seconds / 60) or 10**9
+
+# %% ../../nbs/8_workflow/33_workers.ipynb #1094327d
+def _parameters(options: dict[str, str | bool]) -> dict[str, Any]:
+    """Return submitit's parameters for the user's `options`."""
+    asked = os.environ.get("SBATCH_TIMELIMIT") or options.get("time", "24:00:00")
+    shortest = min(_minutes(str(limit)) for limit in (asked, options.get("time_min", asked)))
+    cpus = options.get("cpus_per_task")
+    return {
+        "time": shortest,
+        "srun_args": [f"--cpus-per-task={cpus}"] if cpus else [],
+        "additional_parameters": options | {"time": asked},
+    }
 
 # %% ../../nbs/8_workflow/33_workers.ipynb #9cea7bce
 def _submit(call: Call, options: dict[str, str | bool]) -> Any:
@@ -146,9 +184,7 @@ def _submit(call: Call, options: dict[str, str | bool]) -> Any:
 
     label = file_label(call.name.replace(" ", "-"))
     executor = SlurmExecutor(call.output.folder / "slurm" / label, max_num_timeout=20)
-    executor.update_parameters(
-        job_name=label, time=24 * 60, stderr_to_stdout=True, additional_parameters=options
-    )
+    executor.update_parameters(job_name=label, stderr_to_stdout=True, **_parameters(options))
     try:
         return executor.submit(_Submitted(call))
     except FailedJobError as error:
