@@ -101,7 +101,7 @@ def find_overlaps(stimuli: dict[str, Stimulus]) -> list[Overlap]:
         return [found for pair in sorted(kept) for found in kept[pair]]
 
     found = cached_json("overlaps", [1, [stimulus.content for stimulus in each]], search)
-    return [Overlap(names[first], names[second], *times) for first, second, *times in found]  # type: ignore[arg-type]
+    return [Overlap(names[first], names[second], *times) for first, second, *times in found]
 
 # %% ../../nbs/1_data/11_shared_speech.ipynb #47c9fc48
 def link(names: Iterable[str], overlaps: Iterable[Overlap]) -> dict[str, tuple[str, float]]:
