@@ -19,7 +19,7 @@ from ..core.progress import progress
 from ..core.recipes import Recipe
 from ..core.sections import Preprocessing
 from ..data.hearings import Hearing
-from ..data.preprocessing import Cleaned, preprocess
+from ..data.preprocessing import Cleaned, preprocess_all
 from ..data.ready_features import read_features
 from ..data.resampling import resample
 from ..data.sensors import Sensors
@@ -75,8 +75,7 @@ def _settings(recipe: Recipe) -> Preprocessing:
     return Preprocessing(rate=RATE, clamp=10, equalise=True, **kept)
 
 
-def _evidence(study: Study, hearings: Sequence[Hearing], recipe: Recipe) -> _Evidence:
-    signal = preprocess(hearings[0], study.facts, _settings(recipe))
+def _evidence(hearings: Sequence[Hearing], signal: Cleaned) -> _Evidence:
     played = [[*_sound_key(h.stimulus), h.start, h.stop, h.origin, h.stretch] for h in hearings]
     sample = np.array(signal.values[:: len(signal.values) // 64 + 1])  # changes with the cleaning
     key = [1, hearings[0].recording.content, sample, signal.bad_spans, played]
@@ -98,16 +97,27 @@ def _leak_in(parts: Sequence[_Evidence]) -> Leak | None:
     return find_leak(z_scores(total), Sensors(tuple(known), kinds, np.array(positions)))
 
 # %% ../../nbs/3_features/31_crosstalk.ipynb #67d9dfaf
-def _recordings(study: Study, subjects: Collection[str] | None) -> list[list[Hearing]]:
-    """Group the trials that have a sound by listener and cleaned recording."""
+def _recordings(
+    study: Study, recipe: Recipe, subjects: Collection[str] | None
+) -> list[tuple[list[Hearing], Cleaned]]:
+    """Return each cleaned recording of a listener, with those of its trials that have a sound."""
+    sounding = [
+        h for h in study.hearings if h.stimulus.audio_content or h.stimulus.features_content
+    ]
+    chosen = {h.trial.subject for h in sounding if subjects is None or h.trial.subject in subjects}
+    hearings = [
+        h for h in study.hearings if h.trial.subject in chosen
+    ]  # whole sessions, as in a run
+    signals = dict(
+        zip(hearings, preprocess_all(hearings, study.facts, _settings(recipe)), strict=True)
+    )
     groups: dict[object, list[Hearing]] = defaultdict(list)
-    for hearing in study.hearings:
-        trial, stimulus = hearing.trial, hearing.stimulus
-        has_sound = stimulus.audio is not None or stimulus.features is not None
-        if has_sound and (subjects is None or trial.subject in subjects):
-            key = (trial.subject, hearing.recording.content, tuple(trial.bads), trial.scale)
-            groups[key].append(hearing)
-    return list(groups.values())
+    for hearing in filter(signals.__contains__, sounding):
+        trial = hearing.trial
+        groups[trial.subject, hearing.recording.content, tuple(trial.bads), trial.scale].append(
+            hearing
+        )
+    return [(group, signals[group[0]]) for group in groups.values()]
 
 
 def find_crosstalk(
@@ -115,9 +125,10 @@ def find_crosstalk(
 ) -> Iterator[tuple[str, Leak]]:
     """Yield each leak in the recordings of `subjects` (by default, of all), after where it is."""
     listeners: dict[str, list[tuple[str, _Evidence]]] = defaultdict(list)
-    for hearings in progress(_recordings(study, subjects), "Checking for crosstalk", "recording"):
+    cleaned = _recordings(study, recipe, subjects)
+    for hearings, signal in progress(cleaned, "Checking for crosstalk", "recording"):
         trial = hearings[0].trial
-        listeners[trial.subject].append((trial.place, _evidence(study, hearings, recipe)))
+        listeners[trial.subject].append((trial.place, _evidence(hearings, signal)))
     unaccused = []
     for subject, recordings in listeners.items():
         parts = [part for _, part in recordings]
