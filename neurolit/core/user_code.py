@@ -89,6 +89,9 @@ def _members(owner: type | ModuleType) -> dict[str, object]:
         name: value
         for name, value in sorted(vars(owner).items())
         if not name.startswith("__") or isinstance(value, methods) or name == "__pydantic_fields__"
+        if not name.startswith(
+            "__annotate"
+        )  # from Python 3.14, a function that holds those records
     }
 
 
