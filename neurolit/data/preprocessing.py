@@ -137,6 +137,11 @@ class _File:
     level: Array | float = 1.0  # what `values` were divided by, for each sensor
 
 
+def _only(values: Array, kept: Array) -> Array:
+    """Keep some sensors of (time, sensors). Mostly all are kept, and then nothing is copied."""
+    return values if kept.all() else values[:, kept]
+
+
 def _read(take: Take, settings: Preprocessing) -> _File:
     recording, header, excluded = take.recording, take.recording.header, list(take.excluded)
     picks, notes = pick_sensors(header, settings.sensors, excluded)
@@ -153,7 +158,11 @@ def _read(take: Take, settings: Preprocessing) -> _File:
     usable = ~within(signal.bad_spans, settings.rate, 0, len(signal.values))
     if not kept.any() or usable.sum() < 4:
         raise InputError(f"{recording} is flat, NaN or marked bad throughout. Remove its rows.")
-    values, stuck, eog = signal.values[:, kept], signal.is_stuck[:, kept], signal.values[:, is_eye]
+    values, stuck, eog = (
+        _only(signal.values, kept),
+        _only(signal.is_stuck, kept),
+        signal.values[:, is_eye],
+    )
     record = {"notes": notes, "removed": [], "spectrum_before": _spectrum(values, settings.rate)}
     return _File(channels[kept].tolist(), values, stuck, eog, usable, signal.bad_spans, record)
 
@@ -177,7 +186,10 @@ def _screened(file: _File, header: Header, settings: Preprocessing) -> _File:
     missing = file.missing | find_pops(own / level, usable, rate)
     if is_eeg and missing.any():  # a sensor that pops has spoilt the average
         level = levels(_less_average(file.values, missing), usable, rate, np.array(kinds))
-    shares, picks = missing[usable].mean(axis=0), np.array(file.picks)
+    shares, picks = (
+        np.count_nonzero(missing.T & usable, axis=1) / usable.sum(),
+        np.array(file.picks),
+    )
     kept = shares <= max(0.5, shares.min())
     for remark, which in [
         ("Left out for being far noisier than the rest", ~kept),
@@ -186,9 +198,13 @@ def _screened(file: _File, header: Header, settings: Preprocessing) -> _File:
         if which.any():
             names = ", ".join(header.names[index] for index in picks[which])
             file.record["notes"].append(f"{remark}: {names}.")
-    values = file.values[:, kept] / level[kept]
+    values = _only(file.values, kept) / level[kept]
     return replace(
-        file, picks=picks[kept].tolist(), values=values, missing=missing[:, kept], level=level[kept]
+        file,
+        picks=picks[kept].tolist(),
+        values=values,
+        missing=_only(missing, kept),
+        level=level[kept],
     )
 
 
@@ -291,7 +307,8 @@ def _whitened(
         noise = noise_covariance(values, weights)
         fit = lru_cache(4)(lambda at: [whitener(noise[np.ix_(at, at)])])
     for rows, columns in zip(joined.rows, joined.columns, strict=True):
-        own, usable = values[rows][:, columns], joined.usable[rows]
+        own, usable = values[rows], joined.usable[rows]
+        own = own[:, columns] if len(joined.rows) > 1 else own
         if settings.equalise:
             counted = weights[rows] if weights[rows].any() else usable
             yield equalise(own * usable[:, None], counted, rate, fit(tuple(columns)))
@@ -316,7 +333,8 @@ def _clean(
         notes.append("The noise was estimated together with other files of the session.")
     for file, rows in zip(files, joined.rows, strict=True):
         file.record["notes"] += notes
-        values[rows] = band_pass(values[rows], rate, 0, settings.lowpass)
+        if settings.lowpass:
+            values[rows] = band_pass(values[rows], rate, 0, settings.lowpass)
     calm = weights >= min(0.5, weights.max())
     values = robust_scale(values, calm, None if settings.scale else joined.sensors.kinds)
     return _whitened(values.clip(-settings.clamp, settings.clamp), weights, joined, settings)

@@ -121,6 +121,8 @@ def _judged(
         np.array([within(spans, rate, 0, len(values)) for spans in each]) for each in (gaps, flats)
     )
     is_marked, is_dead = within(marked, rate, 0, len(values)), np.ptp(values, axis=0) == 0
+    if not any(gaps) and not any(flats):
+        return Signal(values, is_dead, marked, offset, is_flat.T)
     is_out = (is_nan | is_flat)[~is_dead].sum(axis=0) > (~is_dead).sum() / 2
     rest = ~is_out & ~is_marked
     is_dead |= (is_nan & rest).sum(axis=1) > 0.2 * (~is_out).sum()
