@@ -84,7 +84,7 @@ def _function_parts(function: FunctionType) -> list[object]:
 # %% ../../nbs/0_core/12_user_code.ipynb #8f97a2fd
 def _members(owner: type | ModuleType) -> dict[str, object]:
     """Leave out Python's own records, such as the file and the line of the definition."""
-    methods = FunctionType | staticmethod | classmethod
+    methods = (FunctionType, staticmethod, classmethod)
     return {
         name: value
         for name, value in sorted(vars(owner).items())
