@@ -102,8 +102,11 @@ def sketch(recording: Recording) -> Sketch:
 
 # %% ../../nbs/1_data/12_shared_recordings.ipynb #10550de9
 def _canonical_correlations(match: Match, one: Sketch, other: Sketch) -> Array:
-    middle = (match.start + match.stop) // 2
-    frames = np.arange(max(match.start, middle - 512), min(match.stop, middle + 512))
+    frames = np.arange(match.start, match.stop)
+    frames = frames[np.abs(one.sensors[frames, :8]).max(axis=1) > 0.02]  # all flat lines are alike
+    frames = frames[max(len(frames) // 2 - 512, 0) :][:1024]
+    if len(frames) < 20:
+        return np.zeros(0)
     pairs = [(at, other.names.index(n)) for at, n in enumerate(one.names) if n in other.names]
     if 4 * len(pairs) < (fewer := min(len(one.names), len(other.names))):
         pairs = [(at, at) for at in range(fewer)]
@@ -131,7 +134,7 @@ def find_copies(recordings: Sequence[Recording]) -> list[Match]:
             if _is_copy(m, sketches)
         ]
 
-    key = [1, [recording.content for recording in recordings]]
+    key = [2, [recording.content for recording in recordings]]
     return [Match(*each) for each in cached_json("copies", key, search)] if recordings[1:] else []
 
 # %% ../../nbs/1_data/12_shared_recordings.ipynb #3d978e4f
