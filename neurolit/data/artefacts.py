@@ -52,7 +52,7 @@ def levels(values: Array, usable: Array, rate: float, kinds: Array) -> Array:
 # %% ../../nbs/1_data/19_artefacts.ipynb #9e49f940
 def find_pops(values: Array, usable: Array, rate: float) -> Array:
     """Mark the samples of (time, sensors) in which a sensor is disturbed on its own."""
-    if values.shape[1] < 8:  # too few to tell one sensor from many
+    if values.shape[1] < 8 or len(values) < 2 * rate:  # too little to know what is usual
         return np.zeros(values.shape, bool)
     starts = _block_starts(len(values), rate)
     variances = _block_variances(values, starts)
