@@ -23,10 +23,9 @@ from neurolit.data.manifest_files import read_manifest
 from neurolit.data.splits import Part
 from neurolit.data.study import Study
 from neurolit.data.windows import cut_windows
-from neurolit.features.targets import compute_targets, resolve_target
+from neurolit.features.targets import resolve_target, target_of
 from neurolit.training.batches import Feed
-from neurolit.training.jobs import train_job
-from neurolit.training.protocols import Job
+from neurolit.training.fitting import train_model
 from neurolit.training.scoring import score_blocks
 
 OVERLAP = 0.9  # of the scored windows: many of them make the estimate steadier
@@ -38,7 +37,10 @@ def in_thirds(study, recipe):
         for name, stimulus in study.stimuli.items()
         for third in range(3)
     ]
-    windows = cut_windows(Layout(study, recipe, parts), compute_targets(study, parts, recipe))
+    windows = cut_windows(
+        Layout(study, recipe, parts),
+        target_of(recipe.target).compute(Layout(study, recipe, parts)).targets,
+    )
     return windows, windows.segments.part.to_numpy()[windows.table.segment]
 
 
@@ -60,8 +62,8 @@ def folds(study, recipe):
         held_out = replace(dense, table=dense.table[dense_parts == part])
         for subject in held_out.listeners:
             others = tuple(each for each in rest.listeners if each != subject)
-            source = train_job(Job("source", others), rest, None, compute)[0]
-            adapted = train_job(Job("adapted", (subject,)), rest, source, compute)[0]
+            source = train_model(rest, others, compute)[0]
+            adapted = train_model(rest, (subject,), compute, source)[0]
             own = held_out.select(subjects=[subject])
             yield {
                 "zero-shot": rank_accuracy(source.for_listener(subject), own, compute),

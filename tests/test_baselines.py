@@ -13,7 +13,7 @@ from neurolit.core.recipes import load_recipe
 from neurolit.data.sensors import Sensors
 from neurolit.decoding.saved_model import load_model, save_model
 from neurolit.training.batches import Feed
-from neurolit.training.jobs import train_job
+from neurolit.training.fitting import train_model
 from neurolit.training.planted import planted_windows
 from neurolit.training.protocols import Job
 from neurolit.training.scoring import predict, rank_accuracy
@@ -69,9 +69,9 @@ def held_out(windows, model, subject):
 @pytest.mark.parametrize("name", BASELINES)
 def test_it_learns_under_every_protocol_with_mixed_caps_and_is_saved(name, tmp_path):
     windows = with_mixed_caps(planted(name, 150))
-    source = train_job(SOURCE, windows, None, CPU)[0]
-    within = train_job(Job("within-2", ("2",)), windows, None, CPU)[0]
-    adapted = train_job(Job("transfer-2", ("2",), SOURCE), windows, source, CPU)[0]
+    source = train_model(windows, SOURCE.listeners, CPU)[0]
+    within = train_model(windows, ("2",), CPU)[0]
+    adapted = train_model(windows, ("2",), CPU, source)[0]
     for model, subject in [
         (source, "0"),
         (source.for_listener("2"), "2"),
@@ -99,7 +99,7 @@ def test_a_method_changes_the_model_and_learns_from_training_windows_only(name):
     )
     hidden = replace(hidden, targets=[*windows.targets[:2], windows.targets[2] * np.nan])
     plain = replace(windows, recipe=load_recipe(windows.recipe, {"method": "plain"}))
-    runs = [train_job(SOURCE, each, None, CPU) for each in (windows, hidden, plain)]
+    runs = [train_model(each, SOURCE.listeners, CPU) for each in (windows, hidden, plain)]
     torch.testing.assert_close(runs[0][0].state_dict(), runs[1][0].state_dict(), rtol=0, atol=0)
     assert abs(runs[0][1][-1].loss - runs[2][1][-1].loss) > 1e-3
 
@@ -116,13 +116,15 @@ def test_it_runs_in_bfloat16_at_the_smallest_sizes(name):
     smallest = {"width": 1, "spatial_width": 2, "rate": 8, "window": 0.25, "batch_size": 2}
     if name == "vlaai":
         with pytest.raises(InputError, match="at least 8 frames"):
-            train_job(SOURCE, planted_windows(load_recipe(name, smallest)), None, CPU)
+            train_model(planted_windows(load_recipe(name, smallest)), SOURCE.listeners, CPU)
         smallest["window"] = 1
     windows = planted_windows(load_recipe(name, TINY | smallest | {"max_epochs": 2}), segments=3)
-    history = train_job(SOURCE, windows, None, replace(CPU, dtype=torch.bfloat16))[1]
+    history = train_model(windows, SOURCE.listeners, replace(CPU, dtype=torch.bfloat16))[1]
     assert np.isfinite([each.loss for each in history]).tolist() == [True, True]
 
 
 def test_a_closed_form_refuses_a_method_that_it_would_ignore():
     with pytest.raises(InputError, match="method=plain"):
-        train_job(SOURCE, planted_windows(load_recipe("ridge", {"method": "dape"})), None, CPU)
+        train_model(
+            planted_windows(load_recipe("ridge", {"method": "dape"})), SOURCE.listeners, CPU
+        )

@@ -44,7 +44,9 @@ def test_events_of_a_paused_edf_file_land_on_their_samples(stem, tmp_path):
 def test_epochs_get_their_sidecars(stem):
     events = np.array([[200, 0, 1], [900, 0, 2]])
     mne.Epochs(recorded(), events, None, -1, 2.99, None, preload=True).export(stem("eeg.set"))
-    stem("channels.tsv").write_text("name\ttype\tstatus\nFz\tEEG\tbad\nCz\tEEG\tgood\nPz\tEEG\tgood")
+    stem("channels.tsv").write_text(
+        "name\ttype\tstatus\nFz\tEEG\tbad\nCz\tEEG\tgood\nPz\tEEG\tgood"
+    )
     stem("eeg.json").write_text('{"RecordingType": "epoched", "PowerLineFrequency": 50}')
     recording = Recording(stem("eeg.set"))
     assert (recording.seconds("epoch#2"), recording.header.bads) == (5, ["Fz"])

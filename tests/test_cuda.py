@@ -14,7 +14,7 @@ from neurolit.core.errors import InputError
 from neurolit.evaluation.controls import real_metrics
 from neurolit.features import wav2vec2
 from neurolit.training import batches, checkpoints
-from neurolit.training.jobs import train_job
+from neurolit.training.fitting import train_model
 from neurolit.training.loop import gradient_epochs
 from neurolit.training.planted import planted_windows
 from neurolit.training.preparation import plan, prepare
@@ -66,7 +66,7 @@ def test_a_closed_form_gives_the_scores_of_the_cpu(monkeypatch, recipe):
 
     def scores():
         compute = choose_compute("float32")
-        model, _ = train_job(SOURCE, windows, None, compute)
+        model, _ = train_model(windows, SOURCE.listeners, compute)
         feed = batches.Feed(windows.select("test", ["0"]), ["0", "1"], compute.device)
         blocks = score_blocks(model.to(compute.device), feed, np.unique(feed.segments), compute)
         return torch.cat([block for _, block in blocks])
@@ -111,10 +111,10 @@ def test_the_host_waits_only_for_an_epochs_loss(recipe, settings):
 def test_an_interrupted_run_ends_like_an_unbroken_one(monkeypatch, tmp_path, recipe):
     monkeypatch.setattr(checkpoints, "_WAIT", 0)
     windows, compute = tiny_windows(recipe, averaging=2), choose_compute("float32")
-    unbroken = train_job(SOURCE, windows, None, compute)[1]
+    unbroken = train_model(windows, SOURCE.listeners, compute)[1]
     interrupt(windows, tmp_path / "state", 3, compute=compute)
     with patch("neurolit.training.loop.log") as log:
-        resumed = train_job(SOURCE, windows, None, compute, checkpoint=tmp_path / "state")[1]
+        resumed = train_model(windows, SOURCE.listeners, compute, checkpoint=tmp_path / "state")[1]
     assert "Resuming" in log.info.call_args.args[0]
     assert [e.loss for e in resumed] == pytest.approx([e.loss for e in unbroken], rel=1e-3)
 
@@ -125,7 +125,7 @@ def test_a_full_gpu_names_the_setting():
     torch.cuda.set_per_process_memory_fraction(3e8 / torch.cuda.mem_get_info()[1])
     try:
         with pytest.raises(InputError, match=r"cuda:0 ran out of memory.*batch_size"):
-            train_job(SOURCE, windows, None, compute)
+            train_model(windows, SOURCE.listeners, compute)
     finally:
         torch.cuda.set_per_process_memory_fraction(1.0)
 

@@ -21,9 +21,9 @@ import soundfile
 from children import exit_code, start
 
 import neurolit
-from neurolit.workflow import models
 from neurolit.workflow.cli import main
 from neurolit.workflow.planted_study import planted_study
+from neurolit.workflow.work import Work
 
 UNSUPPORTED = 77
 
@@ -169,14 +169,14 @@ def test_a_read_only_data_folder():
 
 
 def run_and_note_training(*options):
-    train = models.train_job
+    train = Work.train
 
-    def noted(job, *rest):
+    def noted(work, job, checkpoint):
         with open("trained.txt", "a") as file:
             print(job.name, file=file)
-        return train(job, *rest)
+        return train(work, job, checkpoint)
 
-    models.train_job = noted
+    Work.train = noted
     return run("out", *options)[0]
 
 
@@ -311,15 +311,15 @@ def test_another_experiments_results_are_not_overwritten_unasked():
 
 
 def test_a_failed_job_loses_no_other_and_is_named(monkeypatch):
-    train = models.train_job
+    train = Work.train
 
-    def failing(job, *rest):
+    def failing(work, job, checkpoint):
         if job.name == "without-01":
             raise neurolit.InputError("<no> room")
-        return train(job, *rest)
+        return train(work, job, checkpoint)
 
     with monkeypatch.context() as patch:
-        patch.setattr(models, "train_job", failing)
+        patch.setattr(Work, "train", failing)
         fails("the job 'train without-01' failed (3 more skipped): <no> room")
     from neurolit.workflow.report_parts import Report, heading
 

@@ -27,7 +27,7 @@ from neurolit.data.splits import Part
 from neurolit.data.study import Study
 from neurolit.data.transcripts import Transcript
 from neurolit.data.windows import cut_windows
-from neurolit.features.targets import compute_targets
+from neurolit.features.targets import target_of
 from neurolit.workflow.bench_preprocess import simulate_raw
 from neurolit.workflow.check import check
 from neurolit.workflow.names import open_study
@@ -91,9 +91,13 @@ def test_a_paused_recording_is_cropped_at_the_pause():
     assert study.hearings[0].stop == 40
 
 
-def target_of(study, name):
+def target_for(study, name):
     recipe = load_recipe("ridge", {"target": name, "rate": 100})
-    return compute_targets(study, [Part("story", 0, 5, "test")], recipe)[0]
+    return (
+        target_of(recipe.target)
+        .compute(Layout(study, recipe, [Part("story", 0, 5, "test")]))
+        .targets[0]
+    )
 
 
 @pytest.mark.parametrize("width", [3, 768])
@@ -103,7 +107,7 @@ def test_features_stored_time_last_give_the_same_target(tmp_path, width):
     for features in (values.T, tmp_path / "f.npy"):
         study = study_of(Trial("01", recorded(22), "story", features=features, features_rate=100))
         assert study.hearings[0].stop == 20
-        assert np.allclose(target_of(study, "features"), values[:500], atol=1e-5)
+        assert np.allclose(target_for(study, "features"), values[:500], atol=1e-5)
 
 
 def test_features_that_fit_either_way_are_refused_until_their_length_is_given():
@@ -134,7 +138,7 @@ def test_a_workbook_names_a_channel_and_a_sync_track_needs_none(tmp_path):
     assert (mono.listeners, mono.hearings[0].origin) == (["1"], 0.5)
     assert "channel 2" in sync.notes[0]
     for study in (sync, right):
-        assert np.array_equal(target_of(study, "envelope"), target_of(mono, "envelope"))
+        assert np.array_equal(target_for(study, "envelope"), target_for(mono, "envelope"))
     with pytest.raises(InputError, match=r"row 2: .*different sounds.*two.wav:2"):
         heard("two.wav")
 

@@ -103,7 +103,9 @@ def test_an_electrode_that_mostly_fails_is_as_if_marked_bad(trouble):
 
 
 def in_files(data, **columns):
-    return [trial(piece, **columns) for piece in np.split(data, data.shape[1] // (6 * RATE), axis=1)]
+    return [
+        trial(piece, **columns) for piece in np.split(data, data.shape[1] // (6 * RATE), axis=1)
+    ]
 
 
 def middles(signals):

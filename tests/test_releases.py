@@ -18,7 +18,7 @@ from neurolit.data.splits import split_study
 from neurolit.data.windows import cut_windows
 from neurolit.datasets.catalogue import import_release
 from neurolit.datasets.releases import load_release
-from neurolit.features.targets import compute_targets, resolve_target
+from neurolit.features.targets import resolve_target, target_of
 from neurolit.workflow.names import open_manifest, open_study
 
 
@@ -39,7 +39,10 @@ def windows_of(study, rate=500, window=2):
     settings |= {"target.name": "envelope", "preprocessing.lowpass": 0}
     recipe = resolve_target(study, load_recipe("ridge", settings))
     parts = split_study(study, recipe.split, window)
-    return cut_windows(Layout(study, recipe, parts), compute_targets(study, parts, recipe))
+    return cut_windows(
+        Layout(study, recipe, parts),
+        target_of(recipe.target).compute(Layout(study, recipe, parts)).targets,
+    )
 
 
 def lag_of(windows, row):

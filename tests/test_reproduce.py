@@ -9,7 +9,8 @@ import pytest
 from neurolit.core.errors import InputError
 from neurolit.evaluation.statistics import compare
 from neurolit.features.toy_model import write_toy_model
-from neurolit.models.model import ENCODERS
+from neurolit.training.method import Method
+from neurolit.training.methods import METHODS
 from neurolit.workflow import arms
 from neurolit.workflow.planted_study import planted_study
 from neurolit.workflow.reports import TEMPLATES
@@ -31,7 +32,7 @@ def written(folder):
 def test_cpsd_on_data_named_as_the_papers_with_one_broken_encoder(tmp_path, monkeypatch):
     study = planted_study("broderick2018", seconds=70)
     study.facts = study.facts.model_copy(update={"simulated": False})
-    monkeypatch.setitem(ENCODERS, "vlaai", broken)
+    monkeypatch.setitem(METHODS, "vlaai", Method(broken))
     settings = TINY | {"window": 1}
 
     done = reproduce("cpsd", study, tmp_path, overrides=settings, subjects=["01", "03"])

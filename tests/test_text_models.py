@@ -15,7 +15,8 @@ from neurolit.decoding.search import BeamSearch
 from neurolit.decoding.vocabulary import build_vocabulary
 from neurolit.evaluation.bertscore import BertScore, bertscore_model
 from neurolit.features.language_model import DEFAULT_MODELS, LanguageModel, load_causal_model
-from neurolit.features.unit_features import make_unit_features, tile
+from neurolit.features.targets import make_unit_features
+from neurolit.features.unit_features import tile
 
 
 def downloaded(name):
@@ -107,6 +108,4 @@ def test_bertscore_matches_the_package(language, heard, decoded):
     name, layer = bertscore_model(language, Text())
     assert layer == bert_score.utils.model2layers[name.partition("/")[2]]
     expected = bert_score.score(decoded, heard, model_type=downloaded(name), num_layers=layer)[1]
-    for precision, tolerance in [("float32", 1e-5), ("bfloat16", 5e-3)]:
-        recall = BertScore(name, layer, precision).recall(heard, decoded)
-        assert np.allclose(recall, expected, atol=tolerance)
+    assert np.allclose(BertScore(name, layer).recall(heard, decoded), expected, atol=1e-5)

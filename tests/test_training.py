@@ -14,7 +14,7 @@ from neurolit.core.recipes import load_recipe
 from neurolit.models.model import Model
 from neurolit.training import checkpoints
 from neurolit.training.descent import Descent
-from neurolit.training.jobs import train_job
+from neurolit.training.fitting import train_model
 from neurolit.training.planted import planted_windows
 from neurolit.training.protocols import Job
 
@@ -64,7 +64,7 @@ def tiny_windows(recipe, **settings):
 
 def interrupt(windows, path, epochs, job=SOURCE, parent=None, compute=CPU):
     with epochs_run(epochs), pytest.raises(Killed):
-        train_job(job, windows, parent, compute, checkpoint=path)
+        train_model(windows, job.listeners, compute, parent, checkpoint=path)
 
 
 def assert_identical(one, other):
@@ -90,17 +90,22 @@ def test_a_run_killed_after_every_epoch_ends_like_an_unbroken_one(
     windows, job, parent = tiny_windows(recipe, **settings), SOURCE, None
     compute = replace(CPU, dtype=getattr(torch, settings.get("precision", "float32")))
     if is_transfer:
-        job, parent = Job("transfer-2", ("2",), SOURCE), train_job(SOURCE, windows, None, CPU)[0]
+        job, parent = (
+            Job("transfer-2", ("2",), SOURCE),
+            train_model(windows, SOURCE.listeners, CPU)[0],
+        )
     with epochs_run() as all_epochs:
-        unbroken = train_job(job, windows, parent, compute)
+        unbroken = train_model(windows, job.listeners, compute, parent)
     assert len(all_epochs) < 50
     for _ in all_epochs[1:]:
         interrupt(windows, path, 1, job, parent, compute)
     with epochs_run() as last:
-        resumed = train_job(job, windows, parent, compute, checkpoint=path)
+        resumed = train_model(windows, job.listeners, compute, parent, checkpoint=path)
     assert last == all_epochs[-1:]
     assert_identical(resumed, unbroken)
-    assert_identical(train_job(job, windows, parent, compute, checkpoint=path), unbroken)
+    assert_identical(
+        train_model(windows, job.listeners, compute, parent, checkpoint=path), unbroken
+    )
 
 
 @pytest.mark.parametrize("change", ["truncated", "recipe", "signal"])
@@ -113,8 +118,8 @@ def test_a_damaged_or_stale_checkpoint_is_passed_over(change, path):
         windows = tiny_windows("cpsd", learning_rate=0.001)
     else:
         windows = windows.with_signals(lambda passage, values: values[:, ::-1])
-    again = train_job(SOURCE, windows, None, CPU, checkpoint=path)
-    assert_identical(again, train_job(SOURCE, windows, None, CPU))
+    again = train_model(windows, SOURCE.listeners, CPU, checkpoint=path)
+    assert_identical(again, train_model(windows, SOURCE.listeners, CPU))
 
 
 @pytest.mark.parametrize(
@@ -135,7 +140,7 @@ def test_divergence_names_the_setting_and_leaves_nothing(recipe, step, setting, 
         patch.object(torch.optim.Adam, "step", diverge),
         pytest.raises(InputError, match=f"no longer finite.*--set {setting}"),
     ):
-        train_job(SOURCE, windows, None, CPU, checkpoint=path)
+        train_model(windows, SOURCE.listeners, CPU, checkpoint=path)
     assert steps[-1] and not list(path.parent.iterdir())
 
 
@@ -153,4 +158,4 @@ def test_a_lack_of_memory_names_the_setting(recipe, place, work):
         patch.object(*place, side_effect=torch.OutOfMemoryError),
         pytest.raises(InputError, match=f"out of memory while {work}.*--set batch_size=4"),
     ):
-        train_job(SOURCE, tiny_windows(recipe, lowpass=0), None, CPU)
+        train_model(tiny_windows(recipe, lowpass=0), SOURCE.listeners, CPU)

@@ -6,13 +6,15 @@
 __all__ = ['Recipe', 'flatten', 'parse_override', 'builtin_recipes', 'load_recipe']
 
 # %% ../../nbs/0_core/06_recipes.ipynb #f7e37620
+import re
 import tomllib
 from collections.abc import Iterable, Mapping
+from functools import reduce
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
-from pydantic import Field, ValidationError, model_validator
+from pydantic import Field, ValidationError
 from pydantic_core import ErrorDetails
 
 from . import sections
@@ -36,14 +38,6 @@ class Recipe(sections.Section):
     evaluation: sections.Evaluation = sections.Evaluation()
     text: sections.Text = sections.Text()
 
-    @model_validator(mode="after")
-    def _method_suits_encoder(self) -> Self:
-        if self.training.method == "biot" and self.encoder.name != "biot":
-            raise ValueError(
-                "the method biot needs the encoder biot; with another, set method=plain"
-            )
-        return self
-
 # %% ../../nbs/0_core/06_recipes.ipynb #bf6041f6
 def flatten(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Return the values of nested tables by their full keys."""
@@ -60,6 +54,8 @@ _WINDOW = "segments.window"
 
 
 def _full_key(key: str) -> str:
+    if re.fullmatch(r"(encoder|target)\.options\.\w+", key):
+        return key
     for exact in (key, f"{key}.name"):
         if exact in _DEFAULTS:
             return exact
@@ -81,11 +77,14 @@ def parse_override(text: str) -> tuple[str, Any]:
     if not equals:
         raise InputError(f"--set {text}: write KEY=VALUE, as in --set training.batch_size=64.")
     key = _full_key(key)
-    if isinstance(_DEFAULTS[key], str):
+    if isinstance(_DEFAULTS.get(key), str):
         return key, value.strip("\"'")
     try:
-        return key, tomllib.loads(f"value = {value.lower()}")["value"]
+        literal = value if '"' in value else value.lower()  # Python's True will do
+        return key, tomllib.loads(f"value = {literal}")["value"]
     except tomllib.TOMLDecodeError:
+        if key not in _DEFAULTS:  # an option that is no number, truth value or list is text
+            return key, value
         example = str(_DEFAULTS[key]).lower()
         raise InputError(f"--set {text}: {key} takes a value like {example}.") from None
 
@@ -101,8 +100,8 @@ def _explain(error: ErrorDetails) -> str:
 def _validate(flat: Mapping[str, Any], source: str, written: Iterable[str]) -> Recipe:
     nested: dict[str, Any] = {}
     for key, value in flat.items():
-        section, _, leaf = key.rpartition(".")
-        (nested.setdefault(section, {}) if section else nested)[leaf] = value
+        *tables, leaf = key.split(".")
+        reduce(lambda outer, name: outer.setdefault(name, {}), tables, nested)[leaf] = value
     try:
         return Recipe.model_validate(nested, context={key.split(".")[-1] for key in written})
     except ValidationError as error:
@@ -150,7 +149,7 @@ def load_recipe(
     labels = [
         f"{key}={value}"
         for key, value in sorted(changes.items())
-        if value != flat[key] and key not in ("seed", "name", "variant")
+        if value != flat.get(key) and key not in ("seed", "name", "variant")
     ]
     variant = " ".join([str(flat["variant"]), *labels]).strip()
     source, written = (recipe.name, changes) if isinstance(recipe, Recipe) else (recipe, flat)

@@ -9,7 +9,15 @@ __all__ = ['Section', 'Preprocessing', 'Splitting', 'Segmenting', 'Target', 'Enc
 # %% ../../nbs/0_core/05_recipe_sections.ipynb #fd3870f9
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    JsonValue,
+    ValidationInfo,
+    model_validator,
+)
 
 # %% ../../nbs/0_core/05_recipe_sections.ipynb #9f6dc87e
 class Section(BaseModel):
@@ -92,9 +100,7 @@ class Segmenting(Section):
 class Target(Section):
     """The description of the speech that the brain's signal is matched to."""
 
-    name: Literal[
-        "envelope", "mel", "wav2vec2", "features", "w2v", "gpt", "concat", "cross-attention"
-    ] = "mel"
+    name: str = "mel"
     projection: int = Field(default=0, ge=0, le=4096)  # learned dimensions; 0 keeps the target
     wav2vec2_model: str = "facebook/wav2vec2-large-xlsr-53"
     wav2vec2_layers: list[Annotated[_Layer, Field(ge=0)]] = []  # averaged; none: the final output
@@ -104,6 +110,7 @@ class Target(Section):
     context_tokens: int = Field(default=5, ge=0, le=512)
     word_vectors: str = ""  # a file of ready vectors
     corpus: str = ""  # text to train them on; with neither, the training transcripts
+    options: dict[str, JsonValue] = {}  # keyword arguments of a user's own target
 
     @model_validator(mode="after")
     def _vectors_have_one_source(self) -> Self:
@@ -123,12 +130,7 @@ class Encoder(Section):
     pesa_blocks: int = Field(default=3, ge=1, le=16)
     pesa_step: Annotated[float, _at_most(100_000)] = Field(default=15, gt=0)
     shuffle_positions: bool = False  # a control: each sensor gets the place of another
-
-    @model_validator(mode="after")
-    def _shuffle_has_an_effect(self) -> Self:
-        if self.shuffle_positions and (self.spatial == "linear" or self.name in ("ridge", "cca")):
-            raise ValueError("shuffle_positions needs a network whose spatial is pesa or fourier")
-        return self
+    options: dict[str, JsonValue] = {}  # keyword arguments of a user's own encoder
 
 # %% ../../nbs/0_core/05_recipe_sections.ipynb #a1b88d46
 class Training(Section):

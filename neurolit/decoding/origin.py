@@ -223,7 +223,6 @@ def descend(parent: Origin, own: Origin, known_as: str | None) -> Origin:
         "kinds": sorted({*parent.kinds, *own.kinds}),
         "fewest": min(parent.fewest, own.fewest),
         "places": places,
-        "adapted": True,
         "speech": None if parent.speech is None else [*parent.speech, *(own.speech or ())],
     }
     return own.model_copy(update=changes)

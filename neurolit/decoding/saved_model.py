@@ -22,6 +22,7 @@ from ..core.recipes import Recipe
 from .origin import Origin
 from ..models.model import Blueprint, Model
 from ..training.loop import Epoch
+from ..training.methods import build_model
 
 # %% ../../nbs/6_decoding/20_saved_model.ipynb #bd5fc5ae
 def portable(recipe: Recipe) -> Recipe:
@@ -87,6 +88,6 @@ def load_model(folder: str | Path) -> Model:
     """Read a model onto the CPU, in evaluation mode."""
     config = {k: v for k, v in read_config(folder).items() if k not in ("history", "origin")}
     with reading_model(folder):
-        model = Model(Blueprint.model_validate(config))
+        model = build_model(Blueprint.model_validate(config))
         model.load_state_dict(load_file(require_file(Path(folder, "model.safetensors"))))
     return model.eval()

@@ -20,8 +20,7 @@ from ..data.study import Study
 from ..data.units import language_code
 from ..data.windows import Windows
 from .origin import Origin
-from ..features.targets import SOUND_TARGETS
-from ..features.unit_features import WORD_TARGETS
+from ..features.targets import TARGETS, target_of
 from ..models.front_end import FrontEnd, SensorMatrix
 from ..models.model import Blueprint, Model
 
@@ -106,20 +105,28 @@ def on_axis(windows: Windows, model: Model) -> Windows:
 # %% ../../nbs/6_decoding/19_suiting.ipynb #14684a29
 def check_speech(study: Study, blueprint: Blueprint, origin: Origin) -> None:
     """Raise unless the stimuli of `study` can supply the model's target."""
-    name, problems = blueprint.recipe.target.name, Problems()
-    column = "audio" if name in SOUND_TARGETS else "words" if name in WORD_TARGETS else "features"
+    name, target, problems = (
+        blueprint.recipe.target.name,
+        target_of(blueprint.recipe.target),
+        Problems(),
+    )
+    column = target.column
     for stimulus in study.stimuli.values():
         with problems.at(f"{study.name}, stimulus {stimulus.name!r}"):
             if getattr(stimulus, column) is None:
                 raise InputError(f"the model's target {name!r} needs {column}. Fill that column.")
-            if column == "features" and stimulus.width != blueprint.target_width:
+            if (
+                column == "features"
+                and target in TARGETS.values()
+                and stimulus.width != blueprint.target_width
+            ):
                 raise InputError(
                     f"its features have {stimulus.width} columns, and the model's had "
                     f"{blueprint.target_width}. Give the features that the model was trained on."
                 )
     problems.raise_any()
     languages = [language_code(each) for each in (study.facts.language, origin.language)]
-    if column == "words" and origin.language and languages[0] != languages[1]:
+    if target.is_words and origin.language and languages[0] != languages[1]:
         raise InputError(
             f"{study.name} is in the language {languages[0]!r}, and the model's words are in "
             f"{languages[1]!r}. Use a model of the same language, or one with a sound target."

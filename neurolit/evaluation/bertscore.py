@@ -7,21 +7,15 @@ __all__ = ['bertscore_model', 'BertScore']
 
 # %% ../../nbs/7_evaluation/11_bertscore.ipynb #674ca0c1
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor, nn
-from torch.nn import functional
 
 from ..core.cache import Array
-from ..core.device import Compute, choose_compute
+from ..core.device import choose_compute
 from ..core.errors import InputError
 from ..core.pretrained import load_pretrained
-from ..core.progress import progress
 from ..core.sections import Text
 from ..data.units import language_code
-from ..features.dense import Dense
 
 # %% ../../nbs/7_evaluation/11_bertscore.ipynb #a3a80ae5
 _MODELS = {"en": "FacebookAI/roberta-base", "zh": "google-bert/bert-base-chinese"}
@@ -44,63 +38,34 @@ def bertscore_model(language: str, settings: Text) -> tuple[str, int]:
         return name, layer
     raise InputError(f"{name!r} has no usual layer. Choose one with --set text.bertscore_layer=N.")
 
-# %% ../../nbs/7_evaluation/11_bertscore.ipynb #501853d6
-def _load_up_to(name: str, layer: int, compute: Compute) -> Any:
-    model = load_pretrained("AutoModel", name, _SETTING, dtype="float32").to(compute.device)
-    layers: Any = getattr(getattr(model, "encoder", None), "layer", [])
-    if len(layers) < layer:
-        raise InputError(
-            f"{name!r} is not a BERT-style model with {layer} layers. Change {_SETTING} or "
-            "text.bertscore_layer."
-        )
-    model.encoder.layer = kept = layers[:layer]
-    for path, module in list(kept.named_modules()):
-        if isinstance(module, nn.Linear):
-            kept.set_submodule(path, Dense(module.weight, module.bias, compute))
-    return model.eval()
+# %% ../../nbs/7_evaluation/11_bertscore.ipynb #fb3873b5
+def _pieces(text: str, count: int) -> list[str]:
+    return [text[len(text) * n // count : len(text) * (n + 1) // count] for n in range(count)]
 
-# %% ../../nbs/7_evaluation/11_bertscore.ipynb #3075f18f
+
 class BertScore:
     """BERTScore recall from `layer` of the model `name`."""
 
-    def __init__(self, name: str, layer: int, precision: str = "auto") -> None:
-        self.compute = choose_compute(precision)
-        self.model = _load_up_to(name, layer, self.compute)
-        self.tokenizer = load_pretrained("AutoTokenizer", name, _SETTING)
-        positions = self.model.config.max_position_embeddings
-        self.longest = min(self.tokenizer.model_max_length, positions)
+    def __init__(self, name: str, layer: int) -> None:
+        from bert_score import BERTScorer
 
-    @torch.no_grad()
-    def _read(self, texts: list[str]) -> dict[str, tuple[Tensor, Tensor]]:
-        """Give each text the directions of all its tokens, and of those that are not markers."""
-        cutting = {
-            "truncation": True,
-            "max_length": self.longest,
-            "return_overflowing_tokens": True,
-        }
-        pieces = self.tokenizer(
-            texts, padding=True, return_special_tokens_mask=True, return_tensors="pt", **cutting
-        ).to(self.compute.device)
-        with self.compute.autocast():
-            states = self.model(pieces["input_ids"], pieces["attention_mask"]).last_hidden_state
-        states = functional.normalize(states.float(), dim=2)
-        present, spoken = pieces["attention_mask"] == 1, pieces["special_tokens_mask"] == 0
-        owners = pieces["overflow_to_sample_mapping"][:, None]
-        return {
-            text: (states[present & (owners == index)], states[spoken & (owners == index)])
-            for index, text in enumerate(texts)
-        }
+        if load_pretrained("AutoModel", name, _SETTING).config.num_hidden_layers < layer:
+            raise InputError(f"{name!r} has no layer {layer}. Change text.bertscore_layer.")
+        self.tokenizer = load_pretrained("AutoTokenizer", name, _SETTING)
+        self.scorer = BERTScorer(
+            name, layer, device=choose_compute().device, use_fast_tokenizer=True
+        )
 
     def recall(self, heard: Sequence[str], decoded: Sequence[str]) -> Array:
         """Return the recall of each pair of texts."""
-        pairs = [(one.strip(), other.strip()) for one, other in zip(heard, decoded, strict=True)]
-        ordered = sorted(set(pairs), key=lambda pair: (len(pair[0]), pair))
-        scores = dict.fromkeys(ordered, 0.0)
-        for start in progress(range(0, len(ordered), 24), "BERTScore", "batch"):
-            batch = ordered[start : start + 24]
-            read = self._read(sorted({text for pair in batch for text in pair}))
-            for one, other in batch:
-                if len(read[one][1]) and len(read[other][1]):
-                    cosines = read[one][1] @ read[other][0].T
-                    scores[one, other] = cosines.amax(dim=1).mean().item()
-        return np.array([scores[pair] for pair in pairs])
+        rows, room = [], self.tokenizer.model_max_length - 2
+        for index, pair in enumerate(zip(heard, decoded, strict=True)):
+            longest = max(len(self.tokenizer.tokenize(text)) for text in pair)
+            count = 1 if longest <= room else 2 * longest // room + 1
+            pieces = zip(*(_pieces(text, count) for text in pair), strict=True)
+            rows += [(index, count, *each) for each in pieces if all(map(str.strip, each))]
+        if not rows:
+            return np.zeros(len(heard))
+        owners, counts, references, candidates = map(list, zip(*rows, strict=True))
+        recalls = self.scorer.score(candidates, references)[1].numpy()
+        return np.bincount(owners, recalls / counts, len(heard))

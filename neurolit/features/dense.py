@@ -7,6 +7,7 @@ __all__ = ['Dense', 'inner_products']
 
 # %% ../../nbs/3_features/11_dense.ipynb #10a34574
 import platform
+from functools import cache
 
 import torch
 from torch import Tensor, nn
@@ -15,11 +16,20 @@ from torch.nn import functional
 from ..core.device import Compute
 
 # %% ../../nbs/3_features/11_dense.ipynb #3d5e1c0e
+@cache
 def _can_pack(compute: Compute) -> bool:
-    on_x86 = compute.device.type == "cpu" and platform.machine().lower() in ("x86_64", "amd64")
-    if not (on_x86 and torch.backends.mkldnn.is_available()):
+    if compute.device.type != "cpu" or platform.machine().lower() not in ("x86_64", "amd64"):
         return False
-    return compute.dtype == torch.float32 or bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
+    weight = torch.tensor([[-3.0, 0], [0, 5]], dtype=compute.dtype)
+    try:
+        packed = torch.ops.mkldnn._reorder_linear_weight(weight, 256)
+        answer = torch.ops.mkldnn._linear_pointwise(weight, packed, weight[1], "gelu", [], "tanh")
+        plain = torch.ops.mkldnn._linear_pointwise(weight, weight, None, "none", [], "")
+    except (AttributeError, RuntimeError, TypeError):
+        return False
+    return (
+        torch.allclose(answer, weight @ weight + weight[1], atol=0.1) and plain[1, 1].item() == 25
+    )
 
 
 class Dense(nn.Module):

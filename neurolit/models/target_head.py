@@ -15,8 +15,9 @@ from torch import Tensor, nn
 from ..core.cache import Array
 from ..core.device import release_pages
 from ..core.sections import Target
-from ..features.unit_features import WORD_TARGETS
-from .fusion import ConcatFusion, CrossAttentionFusion
+from ..features.targets import target_of
+from ..features.word_targets import WordTarget
+from .fusion import FUSIONS
 from .layers import centred_conv
 
 # %% ../../nbs/4_models/21_target_head.ipynb #13d23631
@@ -46,9 +47,6 @@ def _sums(target: Array, skips_silence: bool) -> Array:
     return sums
 
 # %% ../../nbs/4_models/21_target_head.ipynb #be369066
-_FUSIONS = {"concat": ConcatFusion, "cross-attention": CrossAttentionFusion}
-
-# %% ../../nbs/4_models/21_target_head.ipynb #c614e925
 class TargetHead(nn.Module):
     """Maps a raw target (..., time, inputs) to (..., time, `features`).
 
@@ -61,14 +59,14 @@ class TargetHead(nn.Module):
 
     def __init__(self, settings: Target, inputs: int, static: int, rate: float) -> None:
         super().__init__()
-        self.is_pooled = settings.name == "wav2vec2"
-        self.has_silence = settings.name in WORD_TARGETS
+        target = target_of(settings)
+        self.is_pooled, self.has_silence = target.shares_scale, target.is_words
         self.has_context = bool(settings.projection) and not self.has_silence
         self.register_buffer("mean", torch.zeros(inputs))
         self.register_buffer("scale", torch.ones(inputs))
         self.layers, self.features = nn.Sequential(), inputs
-        if fusion := _FUSIONS.get(settings.name):
-            self.layers.append(fused := fusion(static, inputs - static))
+        if isinstance(target, WordTarget) and target.fusion:
+            self.layers.append(fused := FUSIONS[target.fusion](static, inputs - static))
             self.features = fused.width
         if settings.projection:
             by_frame = nn.Linear(self.features, settings.projection, bias=False)

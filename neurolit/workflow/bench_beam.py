@@ -24,8 +24,9 @@ from ..decoding.search import BeamSearch
 from ..decoding.vocabulary import build_vocabulary
 from ..features.language_model import DEFAULT_MODELS, load_causal_model
 from ..features.networks import PlainNetwork
+from ..features.targets import make_unit_features
 from ..features.token_tree import Tokens
-from ..features.unit_features import make_unit_features, tile
+from ..features.unit_features import tile
 from .bench import STORY, Measurement, timed
 
 # %% ../../nbs/8_workflow/69_bench_beam.ipynb #ba657fac

@@ -23,8 +23,8 @@ from ..models.layers import BatchNorm, Conv, Listeners
 from ..models.model import Model
 from ..training.batches import Feed
 from ..training.loop import gradient_epochs
+from ..training.methods import new_model
 from ..training.planted import planted_windows
-from ..training.scoring import new_model
 from .bench import Measurement, timed
 
 # %% ../../nbs/8_workflow/65_bench_encoders.ipynb #99631048

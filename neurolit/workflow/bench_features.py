@@ -23,7 +23,7 @@ from ..core.sections import Target
 from ..data.sound import AUDIO_RATE
 from ..features.acoustics import mel
 from ..features.language_model import DEFAULT_MODELS, load_causal_model
-from ..features.unit_features import make_unit_features
+from ..features.targets import make_unit_features
 from ..features.wav2vec2 import wav2vec2
 from .bench import STORY, Measurement, race, scratch
 from .simulated_speech import make_story, speak

@@ -26,8 +26,8 @@ from ..evaluation.controls import matched_noise, real_metrics, score_retrieval
 from ..evaluation.metrics import METRICS
 from ..models.model import Model
 from ..training.batches import Feed
+from ..training.methods import new_model
 from ..training.planted import planted_windows
-from ..training.scoring import new_model
 from .bench import Measurement, in_new_process, race, scratch, timed
 
 # %% ../../nbs/8_workflow/68_bench_retrieval.ipynb #ceeef65e

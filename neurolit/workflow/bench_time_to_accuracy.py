@@ -15,10 +15,10 @@ from ..core.errors import InputError
 from ..core.progress import log
 from ..core.recipes import Recipe, load_recipe
 from ..data.study import Study
-from ..training.jobs import train_job, training_sets
+from ..training.fitting import train_model, training_sets
+from ..training.methods import new_model
 from ..training.preparation import plan, prepare
 from ..training.protocols import Job
-from ..training.scoring import new_model
 from .bench import Measurement, scratch, timed
 from .names import open_study
 from .simulation import simulate
@@ -30,7 +30,7 @@ def _curve(study: Study, recipe: Recipe) -> list[tuple[float, float]]:
     job = Job("pooled", tuple(planned.listeners("train")))
     windows = prepare(planned, job.listeners).windows
     _, building = timed(lambda: new_model(training_sets(windows, job.listeners)[0]))
-    _, history = train_job(job, windows, None, choose_compute(recipe.training.precision))
+    _, history = train_model(windows, job.listeners, choose_compute(recipe.training.precision))
     curve = [(building + each.seconds, each.validation) for each in history]
     seconds, best = max(curve, key=lambda point: point[1])
     log.info(

@@ -25,8 +25,8 @@ from ..models.layers import Conv
 from ..models.model import Model
 from ..training.batches import Batch, Feed
 from ..training.loop import gradient_epochs
+from ..training.methods import new_model
 from ..training.planted import planted_windows
-from ..training.scoring import new_model
 from .bench import Measurement, timed
 
 # %% ../../nbs/8_workflow/66_bench_train.ipynb #609efae2

@@ -16,8 +16,8 @@ from ..core.errors import InputError
 from ..data.windows import Windows
 from ..evaluation.controls import real_metrics
 from ..models.model import Model
-from ..training.jobs import train_job, training_sets
-from ..training.protocols import CALIBRATION_SHARES, Job
+from ..training.fitting import train_model, training_sets
+from ..training.protocols import CALIBRATION_SHARES
 
 # %% ../../nbs/8_workflow/14_calibration.ipynb #a11ac31a
 def first_share(windows: Windows, subject: str, share: float) -> Windows:
@@ -35,10 +35,9 @@ def minutes_of(windows: Windows) -> float:
 
 # %% ../../nbs/8_workflow/14_calibration.ipynb #b830df9e
 def calibration_curve(
-    job: Job, source: Model, adapted: Model, windows: Windows, compute: Compute
+    subject: str, source: Model, adapted: Model, windows: Windows, compute: Compute
 ) -> list[dict[str, float]]:
-    """Return the `share`, `minutes` and metrics of each point, for the one listener of `job`."""
-    (subject,) = job.listeners
+    """Return the `share`, `minutes` and metrics of each point, for `subject`."""
     test, points = windows.select("test", [subject]), []
     for share in (0, *CALIBRATION_SHARES, 1):
         heard = first_share(windows, subject, share)
@@ -48,7 +47,7 @@ def calibration_curve(
                 training_sets(heard, [subject])
             except InputError:
                 continue
-            model, _ = train_job(job, heard, source, compute, source.blueprint.static_width)
+            model, _ = train_model(heard, [subject], compute, source)
         scores = real_metrics(model, test, compute)
         points.append({"share": share, "minutes": round(minutes_of(heard), 3), **scores})
     return points

@@ -134,7 +134,7 @@ def check(
     if method and (
         overrides or isinstance(recipe, Recipe) or str(recipe or "default") not in builtin_recipes()
     ):
-        from neurolit.models.model import check_encoder  # slow, and built-in recipes are right
+        from neurolit.training.methods import check_encoder  # slow, and built-in recipes are right
 
         _attempt(lambda: check_encoder(method), problems)
     problems.raise_any()

@@ -146,7 +146,7 @@ def _reproduce(arguments: Namespace) -> None:
 def _adapt(arguments: Namespace) -> None:
     if len(arguments.subject) > 1:
         raise InputError("adapt takes one listener. Run it once for each --subject.")
-    from neurolit.workflow.adapt import adapt
+    from neurolit.workflow.decoder import adapt
 
     options = {"identity": arguments.identity, **_common(arguments)}
     subject = arguments.subject[0] if arguments.subject else None
@@ -155,7 +155,7 @@ def _adapt(arguments: Namespace) -> None:
 
 
 def _decode(arguments: Namespace) -> None:
-    from neurolit.workflow.decode import decode
+    from neurolit.workflow.decoder import decode
 
     options = {name: getattr(arguments, name) for name in ("candidates", "top", "identity")}
     options |= {"subjects": arguments.subject, **_common(arguments)}

@@ -28,17 +28,14 @@ from ..decoding.identity import Recognition, model_for
 from ..decoding.search import BeamSearch
 from ..decoding.suiting import check_speech, check_width, suit_sensors
 from ..decoding.timelines import predict_timeline
-from ..decoding.word_kit import EVERYONE
 from ..decoding.word_timing import find_times
-from ..features.unit_features import make_unit_features
+from ..features.targets import make_unit_features, target_of
 from ..features.word_targets import part_units
-from ..models.model import Model
-from ..training.preparation import describe_parts
-from .decoder import Decoder
 from neurolit.workflow.new_data import (
     saved_vectors,
     windows_for,
 )
+from .state import DecoderState
 
 # %% ../../nbs/8_workflow/17_decoded.ipynb #0c0ed04b
 @dataclass(frozen=True, eq=False, repr=False)
@@ -68,7 +65,7 @@ def _where(hearing: Hearing, number: int, onsets: Any) -> dict[str, Any]:
     }
 
 # %% ../../nbs/8_workflow/17_decoded.ipynb #6032c7a0
-def describe_candidates(decoder: Decoder, manifest: Manifest, notes: list[str]) -> Windows:
+def describe_candidates(decoder: DecoderState, manifest: Manifest, notes: list[str]) -> Windows:
     """Return windows that have no brain signal, but the candidates' segments and targets."""
     blueprint, language = decoder.model.blueprint, decoder.origin.language
     study = Candidates(manifest)
@@ -79,7 +76,7 @@ def describe_candidates(decoder: Decoder, manifest: Manifest, notes: list[str]) 
     if layout.segments.empty:
         window = blueprint.recipe.segments.window
         raise InputError(f"no candidate in {study.name} lasts {window:g} s, the model's window.")
-    targets, _, _ = describe_parts(layout, saved_vectors(decoder))
+    targets = target_of(layout.recipe.target).compute(layout, saved_vectors(decoder)).targets
     check_width(targets[0].shape[1], blueprint)
     known = {part.stimulus for part in decoder.origin.heard_among(study, study.parts)}
     if known:
@@ -107,9 +104,9 @@ def matches_table(
     return pd.concat(tables)
 
 # %% ../../nbs/8_workflow/17_decoded.ipynb #c822d850
-def text_search(decoder: Decoder) -> BeamSearch:
+def text_search(decoder: DecoderState) -> BeamSearch:
     """Load all that decoding text needs."""
-    recipe, words = decoder.model.blueprint.recipe, decoder.words
+    recipe, words = decoder.recipe, decoder.words
     if words is None:
         raise InputError(
             "this model was saved in format 1, which kept no vocabulary and no word timing, so it "
@@ -119,7 +116,7 @@ def text_search(decoder: Decoder) -> BeamSearch:
         raise InputError(
             "the model's transcripts were too few for a vocabulary. Pass --candidates."
         )
-    features = make_unit_features(recipe.target, decoder.origin.language, vectors=words.vectors)
+    features = make_unit_features(recipe.target, decoder.origin.language, (), words.vectors)
     check_width(sum(features.widths), decoder.model.blueprint)
     name, precision = recipe.target.language_model, recipe.training.precision
     search = BeamSearch(features, words.vocabulary, recipe.text, name, precision)
@@ -127,17 +124,15 @@ def text_search(decoder: Decoder) -> BeamSearch:
     return search
 
 # %% ../../nbs/8_workflow/17_decoded.ipynb #8b9c1278
-def _timer(decoder: Decoder, who: Recognition) -> Model:
-    assert decoder.words is not None
-    return decoder.words.timers.get(who.known_as or EVERYONE, decoder.words.timers[EVERYONE])
-
-
-def settle_times(decoder: Decoder, study: Unlabelled, found: Mapping[str, Recognition]) -> None:
+def settle_times(
+    decoder: DecoderState, study: Unlabelled, found: Mapping[str, Recognition]
+) -> None:
     """Check that the timing model knows these sensors, or attach the words whose times are given."""
-    if decoder.model.blueprint.recipe.text.times == "predicted":
+    assert decoder.words is not None
+    if decoder.recipe.text.times == "predicted":
         problems = Problems()
         with problems.at("word times cannot be predicted until the model is adapted to this cap"):
-            for timer in {_timer(decoder, who) for who in found.values()}:
+            for timer in {decoder.words.timer(who.known_as) for who in found.values()}:
                 suit_sensors(study, timer, decoder.origin)
         return problems.raise_any()
     for hearing in study.hearings:
@@ -148,7 +143,7 @@ def settle_times(decoder: Decoder, study: Unlabelled, found: Mapping[str, Recogn
 
 # %% ../../nbs/8_workflow/17_decoded.ipynb #52b4f815
 def text_table(
-    decoder: Decoder,
+    decoder: DecoderState,
     search: BeamSearch,
     own: Windows,
     study: Unlabelled,
@@ -162,7 +157,7 @@ def text_table(
     rate = recipe.preprocessing.rate
     tables = []
     if recipe.text.times == "predicted":
-        timer = model_for(_timer(decoder, who), subject, None)
+        timer = model_for(decoder.words.timer(who.known_as), subject, None)
         timed = windows_for(timer, decoder.origin, study, study.parts)
     for index in own.table.passage.unique().tolist():  # each trial is one part and one passage
         part, predicted = study.parts[index], predict_timeline(model, own, index, compute)

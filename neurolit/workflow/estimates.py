@@ -17,6 +17,7 @@ from functools import cached_property
 from ..core.cache import cached_json
 from ..core.recipes import Recipe, load_recipe
 from ..core.settings import load_settings
+from ..features.targets import target_of
 from ..training.preparation import Plan
 from ..training.protocols import CALIBRATION_SHARES, Job, Test, lineage
 from .tasks import Task
@@ -24,42 +25,36 @@ from .tasks import Task
 # %% ../../nbs/8_workflow/32_estimates.ipynb #02494a6f
 def _measure(recipe: Recipe, sensors: int, widths: tuple[int, int]) -> dict[str, float]:
     from neurolit.core.device import choose_compute
-    from neurolit.training.jobs import train_job
+    from neurolit.training.batches import Feed
+    from neurolit.training.fitting import train_model
+    from neurolit.training.loop import STAGES
     from neurolit.training.planted import planted_windows
 
     once = load_recipe(
         recipe, {"max_epochs": 1, "max_steps": 0, "epoch": "windows", "pretraining_epochs": 0}
     )
-    compute, job = choose_compute(recipe.training.precision), Job("probe", ("0", "1"))
+    compute = choose_compute(recipe.training.precision)
     times: list[tuple[int, float]] = []
     for segments in (2, 2, 8, 32, 128, 512):
         windows = planted_windows(once, 2, sensors, sum(widths), segments)
         start = time.perf_counter()
-        model, history = train_job(job, windows, None, compute, widths[0])
+        model, history = train_model(windows, ["0", "1"], compute, None, widths[0])
         times.append((2 * segments, time.perf_counter() - start))
         if len(times) > 2 and times[-1][1] > 0.3:
             break
+    feed = Feed(windows.select("train"), model.blueprint.listeners, compute.device)
+    stages = STAGES[recipe.training.method](model, feed, compute)
     (few, quick), (many, slow) = times[-2:]
     each = max((slow - quick) / (many - few), 0.1 * slow / many)
     return {
         "window": each,
         "fixed": max(slow - each * many, 0),
         "bytes": sum(value.nbytes for value in model.state_dict().values()),
+        "pretrains": stages[0].is_pretraining,
         "has_epochs": math.isfinite(history[-1].loss),
     }
 
 # %% ../../nbs/8_workflow/32_estimates.ipynb #5e7f17f8
-_WIDTHS = {  # of the word vectors, and of the rest
-    "envelope": (0, 1),
-    "mel": (0, 40),
-    "wav2vec2": (0, 1024),
-    "w2v": (300, 0),
-    "gpt": (0, 768),
-    "concat": (300, 768),
-    "cross-attention": (300, 768),
-}
-
-
 def _count_windows(plan: Plan) -> Counter[tuple[str, str]]:
     """Count windows by split and listener. The listener "" has each segment once."""
     cut, counts = plan.recipe.segments, Counter[tuple[str, str]]()
@@ -79,8 +74,10 @@ class _Shapes:
 
     @cached_property
     def widths(self) -> tuple[int, int]:
-        ready = next(iter(self.plan.study.stimuli.values())).width
-        return _WIDTHS.get(self.plan.recipe.target.name, (0, ready))
+        target = target_of(self.plan.recipe.target)
+        width = target.width or next(iter(self.plan.study.stimuli.values())).width or 1
+        static = 300 if getattr(target, "has_vectors", False) else 0
+        return static, width - static
 
     @cached_property
     def windows(self) -> Counter[tuple[str, str]]:
@@ -95,25 +92,25 @@ class _Shapes:
         recipe, sensors = load_recipe(self.plan.recipe, {"width": width}), len(self.plan.sensors)
         shape = recipe.model_dump(include={"encoder", "target", "segments", "training"})
         machine = [platform.node(), load_settings().device]
-        key = [1, shape, recipe.preprocessing.rate, sensors, self.widths, machine]
+        key = [2, shape, recipe.preprocessing.rate, sensors, self.widths, machine]
         return cached_json("speeds", key, lambda: _measure(recipe, sensors, self.widths))
 
-    def model(self, job: Job) -> dict[str, float]:
-        from neurolit.models.hybrid import network_width
+    def model(self, job: Job, whole: bool = True) -> dict[str, float]:
+        from neurolit.training.methods import method_of
 
-        encoder, minutes = self.plan.recipe.encoder, self.plan.recipe.segments.hop / 60
-        grown = network_width(encoder, minutes * self.heard(lineage(job)[0]))
-        return self.measured(grown if encoder.name == "hybrid" else encoder.width)
+        recipe = self.plan.recipe
+        minutes = recipe.segments.hop / 60 * self.heard(lineage(job)[0])
+        return self.measured(method_of(recipe).cost_widths(recipe, minutes)[whole])
 
 # %% ../../nbs/8_workflow/32_estimates.ipynb #ee5e08d3
 def _training(shapes: _Shapes, job: Job) -> float:
     recipe, model, heard = shapes.plan.recipe, shapes.model(job), shapes.heard(job)
-    solved = shapes.measured(0) if recipe.encoder.name == "hybrid" else model
+    solved = shapes.model(job, whole=False)
     once = 0 if solved["has_epochs"] else solved["window"]
     settings = recipe.training
     count = min(heard, shapes.windows["train", ""]) if settings.epoch == "segments" else heard
     count = min(count, settings.max_steps * settings.batch_size or count)
-    is_pretrained = settings.method in ("biot", "cl-cs") and not job.parent
+    is_pretrained = model["pretrains"] and not job.parent
     stages = [2 * settings.patience, settings.pretraining_epochs if is_pretrained else 0]
     epochs = sum(min(each, settings.max_epochs) for each in stages)
     return model["fixed"] + heard * once + epochs * count * max(model["window"] - once, 0)

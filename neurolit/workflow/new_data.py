@@ -4,33 +4,33 @@
 
 # %% auto #0
 __all__ = ['FREE_TO_DECODE', 'FREE_TO_ADAPT', 'Trials', 'with_settings', 'saved_vectors', 'as_manifest', 'ids_in', 'open_trials',
-           'windows_for']
+           'windows_for', 'plan_for', 'prepare_for']
 
 # %% ../../nbs/8_workflow/16_new_data.ipynb #78b5e4aa
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-from ..core.cache import Array
 from ..core.errors import InputError
 from ..core.recipes import flatten, load_recipe
 from ..data.joined import Joined
 from ..data.layout import Layout
 from ..data.manifest import Facts, Manifest, Trial
 from ..data.manifest_files import Reads
-from ..data.splits import Part
+from ..data.splits import Part, split_study
 from ..data.study import Study
 from ..data.windows import Windows, cut_windows
 from ..decoding.identity import Identity, Recognition, recognise
 from ..decoding.origin import Origin
-from ..decoding.suiting import on_axis, suit_sensors
-from ..features.unit_features import WORD_TARGETS
+from ..decoding.suiting import check_speech, check_width, on_axis, suit_sensors
+from ..features.targets import target_of
 from ..features.word_vectors import WordVectors
 from ..models.model import Model
-from .decoder import Decoder
+from ..training.preparation import Plan, Prepared, prepare
 from .names import open_manifest
+from .state import DecoderState
 
 # %% ../../nbs/8_workflow/16_new_data.ipynb #611bfa41
 _NETWORKS = ("target.language_model", "target.wav2vec2_model")
@@ -47,10 +47,10 @@ FREE_TO_ADAPT = (
 
 
 def with_settings(
-    decoder: Decoder, overrides: Mapping[str, Any] | None, free: Sequence[str]
-) -> Decoder:
+    decoder: DecoderState, overrides: Mapping[str, Any] | None, free: Sequence[str]
+) -> DecoderState:
     """Return `decoder` with `overrides`, whose keys must start with one of `free`."""
-    old, model = decoder.model.blueprint.recipe, copy(decoder.model)
+    old, model = decoder.recipe, copy(decoder.model)
     new, before = load_recipe(old, overrides), flatten(old.model_dump())
     for key, value in flatten(new.model_dump(exclude={"variant"})).items():
         if value != before[key] and (key == "training.score" or not key.startswith(tuple(free))):
@@ -63,12 +63,14 @@ def with_settings(
     return replace(decoder, model=model)
 
 # %% ../../nbs/8_workflow/16_new_data.ipynb #c438de00
-def saved_vectors(decoder: Decoder) -> WordVectors | None:
+def saved_vectors(decoder: DecoderState) -> WordVectors | None:
     """Return the model's word vectors; `None` if it needs none, or its recipe can supply them."""
-    target = decoder.model.blueprint.recipe.target
+    target = decoder.recipe.target
     if decoder.words:
         return decoder.words.vectors
-    if target.name in set(WORD_TARGETS) - {"gpt"} and not (target.word_vectors or target.corpus):
+    if getattr(target_of(target), "has_vectors", False) and not (
+        target.word_vectors or target.corpus
+    ):
         raise InputError(
             "this model was saved in format 1, without the word vectors that it learnt from its "
             "study's transcripts. Run the study again to get a model that carries them."
@@ -117,7 +119,26 @@ def open_trials(
 
 
 def windows_for(
-    model: Model, origin: Origin, study: Study, parts: list[Part], targets: Sequence[Array] = ()
+    model: Model,
+    origin: Origin,
+    study: Study,
+    parts: list[Part],
+    subjects: Collection[str] | None = None,
 ) -> Windows:
-    """Preprocess a study as `model` needs it, and cut the windows of `parts`."""
-    return on_axis(cut_windows(Layout(*suit_sensors(study, model, origin), parts), targets), model)
+    """Preprocess the recordings of `subjects` as `model` needs them, and cut the windows of `parts`."""
+    layout = Layout(*suit_sensors(study, model, origin), parts)
+    return on_axis(cut_windows(layout, (), subjects), model)
+
+# %% ../../nbs/8_workflow/16_new_data.ipynb #075fd344
+def plan_for(decoder: DecoderState, study: Study) -> Plan:
+    """Lay the decoder's recipe over a labelled study, or say why the two do not fit."""
+    check_speech(study, decoder.model.blueprint, decoder.origin)
+    suited, recipe = suit_sensors(study, decoder.model, decoder.origin)
+    return Plan(suited, recipe, split_study(suited, recipe.split, recipe.segments.window))
+
+
+def prepare_for(decoder: DecoderState, plan: Plan) -> Prepared:
+    """Compute the targets and the windows of `plan`, as the decoder takes them."""
+    prepared = prepare(plan, vectors=saved_vectors(decoder))
+    check_width(prepared.windows.targets[0].shape[1], decoder.model.blueprint)
+    return replace(prepared, windows=on_axis(prepared.windows, decoder.model))

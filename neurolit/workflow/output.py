@@ -25,11 +25,11 @@ from ..core.cache import digest, file_digest
 from ..core.errors import InputError
 from ..core.formats import read_versioned, write_versioned
 from ..core.ownership import Owner
+from ..core.plugins import plugin_version
 from ..core.settings import load_settings
 from ..data.short_trials import window_notes
 from ..evaluation.aggregation import Outcome
-from ..evaluation.results import RESULTS_FORMAT, Results
-from ..models.registry import REGISTERED
+from ..evaluation.results import RESULTS_FORMAT, Results, label_experiment
 from ..training.preparation import Plan
 from ..training.protocols import Job, Test, file_label
 
@@ -52,24 +52,21 @@ def fingerprint(plan: Plan, without: Collection[str] = ()) -> str:
     files = [
         file_digest(path) for name in named if name and (path := Path(name).expanduser()).exists()
     ]
-    if encoder := REGISTERED.get(plan.recipe.encoder.name):
-        files.append(encoder.version)
+    files += (
+        plugin_version("encoder", plan.recipe.encoder.name),
+        plugin_version("target", target.name),
+    )
     recipe = plan.recipe.model_dump(exclude=set(without))
     return digest(plan.study.content, recipe, files, _versions()["neurolit"])
 
 
 def _describe(plan: Plan) -> dict[str, Any]:
     study, recipe = plan.study, plan.recipe
-    labels = {"dataset": study.name, "recipe": recipe.name, "variant": recipe.variant}
-    labels |= {"encoder": recipe.encoder.name, "target": recipe.target.name}
-    return {
-        "labels": {**labels, "window": recipe.segments.window, "seed": recipe.seed},
-        "simulated": study.facts.simulated,
+    return label_experiment(plan) | {
         "language": study.facts.language,
         "recipe": recipe.model_dump(),
         "versions": _versions(),
         "listeners": study.summary().reset_index().to_dict("list"),
-        "trained": plan.listeners("train"),
         "parts": [asdict(part) for part in plan.parts],
         "notes": [*study.notes, *window_notes(plan)],
     }

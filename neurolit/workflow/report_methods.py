@@ -34,30 +34,31 @@ def _model_table(models: dict[str, Any], earliest: int, has_steps: bool) -> str:
 
 # %% ../../nbs/8_workflow/22_report_methods.ipynb #d6163342
 _SOLVED = "The models were solved in closed form, so they have no learning curve."
-_HYBRID = (
+_SOLVED_FIRST = (
     "Epoch 1 solves the matched filter in closed form. Later ones train the network beside it."
 )
 _REFIT = "Each filter was then solved once more, with those windows included."
 
 
-def training_section(outcomes: list[Outcome], encoder: str) -> str:
+def training_section(outcomes: list[Outcome]) -> str:
     """Show the learning curves, and whose data each model saw."""
     models = {each["name"]: each for outcome in outcomes for each in outcome["models"]}
     epochs = [each for model in models.values() for each in model["history"] if each["epoch"]]
     has_steps = any(each["loss"] is not None for each in epochs)
     has_curve = has_steps or any(each["epoch"] > 1 for each in epochs)
-    is_hybrid = encoder == "hybrid" and any(each["loss"] is None for each in epochs)
+    solved = {each["epoch"] for each in epochs if each["loss"] is None}
+    refits = solved == {1} and outcomes[0].get("refits", True)  # format 1 did not record it
     said = {
         _SOLVED: not has_curve,
-        _HYBRID: has_curve and is_hybrid,
+        _SOLVED_FIRST: has_curve and refits,
         "A dot marks the state that was kept.": has_curve,
         "<i>Validation</i> is the rank accuracy on windows that were held out of training.": True,
-        _REFIT: is_hybrid,
+        _REFIT: refits,
     }
     shown = f"<p>{' '.join(sentence for sentence, holds in said.items() if holds)}</p>"
     if has_curve:
-        shown += image(plots.plot_learning(outcomes, int(is_hybrid)), "Learning curves")
-    return shown + _model_table(models, int(is_hybrid), has_steps)
+        shown += image(plots.plot_learning(outcomes, int(refits)), "Learning curves")
+    return shown + _model_table(models, int(refits), has_steps)
 
 # %% ../../nbs/8_workflow/22_report_methods.ipynb #fab1d39e
 _SCALP = (

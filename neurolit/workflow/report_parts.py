@@ -138,8 +138,7 @@ def listeners(report: Report) -> HTML:
 # %% ../../nbs/8_workflow/21_report_parts.ipynb #dcaf2c25
 def training(report: Report) -> HTML:
     """Show the learning curves, and whose data each model saw."""
-    encoder = report.results.experiment["recipe"]["encoder"]["name"]
-    return HTML(report_methods.training_section(report.outcomes, encoder))
+    return HTML(report_methods.training_section(report.outcomes))
 
 
 def attention(report: Report) -> HTML:

@@ -26,8 +26,7 @@ from ..training.preparation import Plan, plan
 from ..training.protocols import file_label
 from .arms import PAPERS, Arm, differences, unused_settings
 from .batches import Experiment, list_jobs, run_batch
-from .experiments import find_listener
-from .names import open_study
+from .names import find_listener, open_study
 from .output import fingerprint
 from .reports import is_current, write_report
 from neurolit.workflow.reproduction import (

@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from ..core.errors import InputError
+from ..core.plugins import REGISTERED
 from ..core.recipes import Recipe, load_recipe
 from ..data.study import Study
 from ..evaluation.results import Results
-from ..models.registry import REGISTERED
 from .batches import Failure, complete
 from .experiments import Experiment, open_experiments
 from .names import Manifests
@@ -32,7 +32,10 @@ def _raise_any(failures: Sequence[Failure]) -> None:
 def _source(experiment: Experiment) -> dict[str, Any]:
     manifest, recipe, root = experiment.manifest, experiment.recipe, experiment.root
     several = [manifest] if isinstance(manifest, str | Path | Study) else manifest
-    if recipe.encoder.name in REGISTERED or any(isinstance(each, Study) for each in several):
+    is_registered = {("encoder", recipe.encoder.name), ("target", recipe.target.name)} & {
+        *REGISTERED
+    }
+    if is_registered or any(isinstance(each, Study) for each in several):
         return {}
     names = [str(each) for each in several]
     return {"manifest": names if len(names) > 1 else names[0], "root": str(root or "")}

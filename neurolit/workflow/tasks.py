@@ -12,7 +12,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ..core.cache import digest
-from ..features.unit_features import WORD_TARGETS
+from ..features.targets import target_of
 from ..training.protocols import Job, Test, lineage
 from .output import Output, fingerprint
 
@@ -37,7 +37,7 @@ class Task:
 
 # %% ../../nbs/8_workflow/31_tasks.ipynb #23230e53
 def _control_jobs(output: Output) -> list[Job]:
-    if output.plan.recipe.target.name not in WORD_TARGETS:
+    if not target_of(output.plan.recipe.target).is_words:
         return []
     from neurolit.evaluation.timing_only import TIMING_ONLY
 

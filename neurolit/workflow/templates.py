@@ -12,7 +12,7 @@ from typing import Any
 
 from ..core.errors import InputError, unknown
 from ..evaluation.results import Results
-from .experiments import find_listener
+from .names import find_listener
 from .report_parts import Report
 from .run import run
 

@@ -23,8 +23,8 @@ from traceback import clear_frames
 from typing import Any, Protocol
 
 from ..core.errors import InputError
+from ..core.plugins import REGISTERED
 from ..core.settings import Settings, load_settings
-from ..models.registry import REGISTERED, Registered
 from ..training.protocols import Job, Test, file_label
 from .output import Output
 
@@ -37,13 +37,13 @@ class Call:
     output: Output
     tests: tuple[Test, ...]
     work: Job | Test | None
-    encoders: dict[str, Registered] = field(default_factory=REGISTERED.copy)
+    plugins: dict[Any, Any] = field(default_factory=REGISTERED.copy)
 
     def __call__(self) -> str:
         """Do it."""
-        from neurolit.workflow.outcomes import perform
+        from neurolit.workflow.work import perform
 
-        REGISTERED.update(self.encoders)
+        REGISTERED.update(self.plugins)
         return perform(self.output, self.tests, self.work)
 
 
@@ -247,7 +247,7 @@ def open_workers() -> Iterator[list[Worker]]:
         elif len(environments := _environments(settings)) > 1:
             yield [stack.enter_context(closing(_Process(each))) for each in environments]
         else:
-            from neurolit.workflow.outcomes import release
+            from neurolit.workflow.work import release
 
             stack.callback(release)
             yield [run_here]
