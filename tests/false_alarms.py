@@ -38,7 +38,7 @@ def made_up_study(seed, test_seconds, shared="nothing", listeners=3, gain=0):
     info, scalp = mne.create_info(SENSORS, RATE, "eeg"), rng.normal(size=len(SENSORS))
     lengths = {"train": [20, 20], "validation": [10], "test": test_seconds}
     warm_up = drift(rng, 60 * RATE, len(SENSORS)) + np.outer(np.arange(60 * RATE) ** 0.3, scalp)
-    for split, seconds in ((split, each) for split in lengths for each in lengths[split]):
+    for split, seconds in ((name, each) for name in lengths for each in lengths[name]):
         speech, length = smooth(rng, seconds * RATE, 1), (seconds + 1) * RATE
         common = gain * np.pad(speech, ((8, RATE - 8), (0, 0))) * scalp
         if shared == "a drift":

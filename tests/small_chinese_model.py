@@ -17,7 +17,7 @@ from transformers import GPTNeoConfig, GPTNeoForCausalLM
 
 from neurolit.core.device import choose_compute
 from neurolit.core.progress import progress
-from neurolit.data.units import split_text
+from neurolit.readers.units import split_text
 
 LENGTH, BATCH, WIDTH = 48, 16, 96
 

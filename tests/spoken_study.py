@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 import pandas as pd
 import soundfile
 
-from neurolit.workflow.simulation import simulate
+from neurolit.simulation.simulate import simulate
 
 STORIES, SECONDS, WORDS = 10, 180, 700  # more words than fit, so that each story can be cut
 SPLITS = ["train"] * 7 + ["validation"] + ["test"] * 2

@@ -10,17 +10,17 @@ from scipy.ndimage import uniform_filter1d
 from neurolit.core.device import Compute
 from neurolit.core.errors import InputError
 from neurolit.core.recipes import load_recipe
-from neurolit.data.sensors import Sensors
-from neurolit.decoding.saved_model import load_model, save_model
+from neurolit.decoder.saved_model import load_model, save_model
+from neurolit.experiments.protocols import ModelSpec
+from neurolit.readers.sensors import Sensors
+from neurolit.simulation.planted import planted_windows
 from neurolit.training.batches import Feed
 from neurolit.training.fitting import train_model
-from neurolit.training.planted import planted_windows
-from neurolit.training.protocols import Job
 from neurolit.training.scoring import predict, rank_accuracy
 
 BASELINES = ["atm-s", "itransformer", "vlaai", "biot", "dape", "cl-cs"]
 CPU = Compute(torch.device("cpu"), torch.float32)
-SOURCE = Job("without-2", ("0", "1"))
+SOURCE = ModelSpec("without-2", ("0", "1"))
 TINY = {
     "width": 8,
     "depth": 1,

@@ -9,11 +9,11 @@ import sys
 
 import pytest
 from children import exit_code
+from example_data import planted_study
 
 import neurolit
+from neurolit.experiments.scheduler import Experiment, run_batch
 from neurolit.training.checkpoints import Checkpoint
-from neurolit.workflow.batches import Experiment, run_batch
-from neurolit.workflow.planted_study import planted_study
 
 SMALL = {"target": "features", "ica": False, "rate": 20, "width": 8, "depth": 1, "max_epochs": 4}
 SMALL |= {"spatial_width": 8, "batch_size": 8, "precision": "float32", "noise_draws": 1}
@@ -116,5 +116,5 @@ def test_a_finished_batch_imports_no_torch(small_study, tmp_path):
     neurolit.run(small_study, "ridge", "pooled", out=tmp_path / "first", reports=False)
     shutil.move(tmp_path / "first", tmp_path / "moved")
     code = "import sys; sys.modules['torch'] = None\n"
-    code += "from neurolit.workflow.cli import main; sys.exit(main())"
+    code += "from neurolit.cli.main import main; sys.exit(main())"
     subprocess.run([sys.executable, "-c", code, *options, "--out", tmp_path / "moved"], check=True)

@@ -8,7 +8,7 @@ import pytest
 import soundfile
 
 import neurolit
-from neurolit.data.recordings import Recording
+from neurolit.readers.recordings import Recording
 
 
 @pytest.fixture
@@ -36,9 +36,9 @@ def test_events_of_a_paused_edf_file_land_on_their_samples(stem, tmp_path):
     (tmp_path / "stimuli").mkdir()
     soundfile.write(tmp_path / "stimuli/fox.wav", np.random.default_rng(0).random(32000), 8000)
 
-    (hearing,) = neurolit.open_study(tmp_path).hearings
-    assert hearing.origin == hearing.recording.seconds("fox") == 7
-    assert hearing.recording.header.cuts == [4]
+    (presentation,) = neurolit.open_study(tmp_path).presentations
+    assert presentation.origin == presentation.recording.seconds("fox") == 7
+    assert presentation.recording.header.cuts == [4]
 
 
 def test_epochs_get_their_sidecars(stem):

@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from neurolit.workflow.cli import main
+from neurolit.cli.main import main
 
 
 def test_demo_downloads_nothing_and_names_its_report(tmp_path):
@@ -75,7 +75,7 @@ def test_a_run_from_the_cache_needs_no_mne(small_study, tmp_path):
         "gensim",
     ]
     code = f"import sys; sys.modules.update(dict.fromkeys({absent}))\n"
-    code += "from neurolit.workflow.cli import main; sys.exit(main())"
+    code += "from neurolit.cli.main import main; sys.exit(main())"
     subprocess.run([sys.executable, "-c", code, *options, tmp_path / "again"], check=True)
     first, again = ((tmp_path / name / "ranks.csv").read_text() for name in ("first", "again"))
     assert first == again  # one seed gives one result, in another process too

@@ -5,34 +5,38 @@ from dataclasses import replace
 import mne
 import numpy as np
 import pytest
+from example_data import planted_study
 
 import neurolit
 from neurolit.core.recipes import Recipe
-from neurolit.data.ready_features import read_features
+from neurolit.datasets.opening import open_study
 from neurolit.features.crosstalk import find_crosstalk
-from neurolit.workflow.names import open_study
-from neurolit.workflow.planted_study import planted_study
+from neurolit.readers.ready_features import read_features
 
 
 def altered(study, change, subjects):
     """Replace the data (channels, time) of `subjects` by `change(data, sound, names)`."""
     trials = []
-    for hearing in study.hearings:
-        trial = hearing.trial
+    for presentation in study.presentations:
+        trial = presentation.trial
         if trial.subject in subjects:
-            raw, level = hearing.recording.open(), read_features(trial.features)[:, 0]
-            seconds = hearing.recorded_at(np.arange(len(level)) / trial.features_rate)
+            raw, level = presentation.recording.open(), read_features(trial.features)[:, 0]
+            seconds = presentation.recorded_at(np.arange(len(level)) / trial.features_rate)
             sound = np.interp(raw.times, seconds, (level - level.mean()) / level.std(), 0, 0)
             data = change(raw.get_data(), sound, np.array(raw.ch_names))
             raw = mne.io.RawArray(data, raw.info, verbose=False)
-            trials.append(replace(trial, recording=raw, onset=hearing.origin, delay=0))
+            trials.append(replace(trial, recording=raw, onset=presentation.origin, delay=0))
     return trials
 
 
 def test_every_entry_refuses_a_leak_in_a_listener_with_only_test_trials(tmp_path):
     clean = planted_study()
     leaky = altered(clean, lambda x, sound, names: x - np.outer(names == "Oz", sound), ["03"])
-    others = [hearing.trial for hearing in clean.hearings if hearing.trial.subject != "03"]
+    others = [
+        presentation.trial
+        for presentation in clean.presentations
+        if presentation.trial.subject != "03"
+    ]
     study = neurolit.Study.from_trials(others + leaky, montage="biosemi64")
     for entry in (
         lambda: neurolit.check(study),
@@ -47,9 +51,9 @@ def test_every_entry_refuses_a_leak_in_a_listener_with_only_test_trials(tmp_path
 @pytest.mark.parametrize("name", ["etard2019/manifest.toml", "dtu2018/all_test.toml"])
 def test_real_listeners_are_not_accused_even_with_late_onsets(real_data, name):
     study = open_study(real_data / name, None)
-    hearings = study.hearings
+    presentations = study.presentations
     for late in (0, 0.1, 0.15, 0.2):
-        study.hearings = [replace(each, origin=each.origin + late) for each in hearings]
+        study.presentations = [replace(each, origin=each.origin + late) for each in presentations]
         assert not list(find_crosstalk(study, Recipe()))
 
 

@@ -13,10 +13,10 @@ from neurolit.core.device import choose_compute
 from neurolit.core.errors import InputError
 from neurolit.evaluation.controls import real_metrics
 from neurolit.features import wav2vec2
+from neurolit.simulation.planted import planted_windows
 from neurolit.training import batches, checkpoints
 from neurolit.training.fitting import train_model
 from neurolit.training.loop import gradient_epochs
-from neurolit.training.planted import planted_windows
 from neurolit.training.preparation import plan, prepare
 from neurolit.training.scoring import new_model, score_blocks
 

@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from example_data import planted_study
 
 import neurolit
+from neurolit.cli.main import main
 from neurolit.features.toy_model import write_toy_model
-from neurolit.workflow.cli import main
-from neurolit.workflow.planted_study import planted_study
 
 STUDY = Path(__file__).parent / "released/0.1.0/study"  # six electrodes; 02 and 01 hear 3 stories
 QUICK = {"window": 1, "max_epochs": 3, "noise_draws": 1, "precision": "float32"}
@@ -209,9 +209,9 @@ def test_given_times_are_read_only_when_asked_for(word_run, tmp_path):
 
 def test_text_on_another_cap_needs_adapting(word_run):
     decoder, trials = neurolit.load_decoder(word_run[1] / "without-01"), []
-    for hearing in neurolit.open_study(STUDY).hearings[:2]:
-        raw = mne.io.read_raw(hearing.trial.recording).rename_channels("other {}".format)
-        trials.append(replace(hearing.trial, recording=raw, split=""))
+    for presentation in neurolit.open_study(STUDY).presentations[:2]:
+        raw = mne.io.read_raw(presentation.trial.recording).rename_channels("other {}".format)
+        trials.append(replace(presentation.trial, recording=raw, split=""))
     with pytest.raises(neurolit.InputError, match="until the model is adapted to this cap"):
         decoder.decode(trials[0])
     assert len(decoder.adapt(trials).decode(trials[0]).table) > 20
@@ -219,7 +219,7 @@ def test_text_on_another_cap_needs_adapting(word_run):
 
 def test_a_real_listener_is_added_within_a_minute(real_data, tmp_path):
     study = neurolit.open_study(real_data / "etard2019")
-    trials = [each.trial for each in study.hearings if each.trial.subject in ("YH02", "YH03")]
+    trials = [each.trial for each in study.presentations if each.trial.subject in ("YH02", "YH03")]
     pair = neurolit.Study.from_trials(trials, **study.facts.model_dump())
     neurolit.run(pair, "default", "pooled", "YH02", tmp_path, reports=False)
     start = time.process_time()
@@ -232,7 +232,7 @@ def test_a_real_listener_is_added_within_a_minute(real_data, tmp_path):
 def test_a_model_of_two_studies_tells_their_namesakes_apart(tmp_path):
     studies = [planted_study(name, seconds=40, seed=seed) for seed, name in enumerate("ab")]
     results = neurolit.run(studies, protocol="pooled", subjects="b/01", out=tmp_path, reports=False)
-    model, heard = tmp_path / "models/pooled", studies[1].hearings[-1].trial
+    model, heard = tmp_path / "models/pooled", studies[1].presentations[-1].trial
     decoded = neurolit.decode(model, studies[1], candidates=heard, subjects="01", top=0)
     assert "01 is the model's listener b/01" in decoded.notes[0]
     assert true_ranks(decoded.table.query("trial == 2"), "01") == results.ranks["rank"].tolist()

@@ -19,11 +19,11 @@ import pandas as pd
 import pytest
 import soundfile
 from children import exit_code, start
+from example_data import planted_study
 
 import neurolit
-from neurolit.workflow.cli import main
-from neurolit.workflow.planted_study import planted_study
-from neurolit.workflow.work import Work
+from neurolit.cli.main import main
+from neurolit.experiments.work import Work
 
 UNSUPPORTED = 77
 
@@ -33,8 +33,11 @@ def original(tmp_path_factory):
     """A small study in files, its cache, and its results in `good`."""
     folder, rows = tmp_path_factory.mktemp("faults"), []
     (data := folder / "data").mkdir()
-    for hearing in planted_study(seconds=30).hearings[:4]:
-        trial, name = hearing.trial, f"{hearing.trial.subject}_{hearing.trial.split}_raw.fif"
+    for presentation in planted_study(seconds=30).presentations[:4]:
+        trial, name = (
+            presentation.trial,
+            f"{presentation.trial.subject}_{presentation.trial.split}_raw.fif",
+        )
         trial.recording.set_montage("biosemi64").save(data / name, verbose="ERROR")
         np.save(data / f"{trial.stimulus}.npy", trial.features)
         rows.append(
@@ -321,7 +324,7 @@ def test_a_failed_job_loses_no_other_and_is_named(monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(Work, "train", failing)
         fails("the job 'train without-01' failed (3 more skipped): <no> room")
-    from neurolit.workflow.report_parts import Report, heading
+    from neurolit.reports.report_parts import Report, heading
 
     assert set(pd.read_csv("out/results.csv", dtype=str).subject) == {"02"}
     assert "train without-01: &lt;no&gt; room" in heading(Report(neurolit.Results("out"))).data

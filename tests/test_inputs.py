@@ -14,6 +14,7 @@ import soundfile
 from openpyxl import Workbook
 from scipy.io import savemat
 
+from neurolit.bench.bench_preprocess import simulate_raw
 from neurolit.core.errors import InputError
 from neurolit.core.recipes import Recipe, load_recipe
 from neurolit.core.sections import Preprocessing
@@ -22,16 +23,15 @@ from neurolit.data.layout import Layout
 from neurolit.data.manifest import Trial
 from neurolit.data.manifest_files import read_manifest
 from neurolit.data.preprocessing import preprocess
-from neurolit.data.recordings import Recording
 from neurolit.data.splits import Part
 from neurolit.data.study import Study
-from neurolit.data.transcripts import Transcript
 from neurolit.data.windows import cut_windows
+from neurolit.datasets.opening import open_study
+from neurolit.experiments.check import check
 from neurolit.features.targets import target_of
-from neurolit.workflow.bench_preprocess import simulate_raw
-from neurolit.workflow.check import check
-from neurolit.workflow.names import open_study
-from neurolit.workflow.simulated_listeners import meg_helmet
+from neurolit.readers.recordings import Recording
+from neurolit.readers.transcripts import Transcript
+from neurolit.simulation.listeners import meg_helmet
 
 NAMES = mne.channels.make_standard_montage("biosemi16").ch_names
 RECIPE = Recipe(preprocessing=Preprocessing(rate=100, delay=0, reference="recorded"))
@@ -88,7 +88,7 @@ def test_a_paused_recording_is_cropped_at_the_pause():
     study = study_of(
         Trial("01", mne.concatenate_raws([recorded(40), recorded()]), "story", **STORY)
     )
-    assert study.hearings[0].stop == 40
+    assert study.presentations[0].stop == 40
 
 
 def target_for(study, name):
@@ -106,7 +106,7 @@ def test_features_stored_time_last_give_the_same_target(tmp_path, width):
     np.save(tmp_path / "f.npy", values.T)
     for features in (values.T, tmp_path / "f.npy"):
         study = study_of(Trial("01", recorded(22), "story", features=features, features_rate=100))
-        assert study.hearings[0].stop == 20
+        assert study.presentations[0].stop == 20
         assert np.allclose(target_for(study, "features"), values[:500], atol=1e-5)
 
 
@@ -135,7 +135,7 @@ def test_a_workbook_names_a_channel_and_a_sync_track_needs_none(tmp_path):
         return open_study(tmp_path / "trials.xlsx")
 
     mono, sync, right = map(heard, ("mono.wav", "sync.wav", "two.wav:right"))
-    assert (mono.listeners, mono.hearings[0].origin) == (["1"], 0.5)
+    assert (mono.listeners, mono.presentations[0].origin) == (["1"], 0.5)
     assert "channel 2" in sync.notes[0]
     for study in (sync, right):
         assert np.array_equal(target_for(study, "envelope"), target_for(mono, "envelope"))
@@ -156,8 +156,10 @@ def test_a_cnd_folder_passes_check(tmp_path):
     (folder.parent / "manifest.toml").write_text('base = "cnd"\nmontage = "biosemi16"')
     study = pickle.loads(pickle.dumps(check(folder.parent).study))  # as a cluster job gets it
     assert (study.name, study.listeners, len(study.stimuli)) == ("pilot", ["7"], 4)
-    assert {(each.origin, each.stop) for each in study.hearings} == {(1, 30)}
-    assert np.allclose(study.hearings[2].recording.open().get_data().T * 1e6, eeg[0, 2], atol=1e-4)
+    assert {(each.origin, each.stop) for each in study.presentations} == {(1, 30)}
+    assert np.allclose(
+        study.presentations[2].recording.open().get_data().T * 1e6, eeg[0, 2], atol=1e-4
+    )
 
 
 def test_check_counts_untimed_words(tmp_path):
@@ -286,7 +288,7 @@ def test_no_name_is_kept_and_a_warm_cache_needs_no_mne(tmp_path, monkeypatch, ca
         assert b"Quixote" not in content and b"1947-09" not in content
 
     code = (
-        "import sys; from neurolit.workflow.check import check; check('m.toml', align=True);"
+        "import sys; from neurolit.experiments.check import check; check('m.toml', align=True);"
         "sys.exit('mne' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True, env=os.environ)
@@ -300,7 +302,7 @@ def test_blinks_leave_meg_with_or_without_eog(system, sensors):
     def blink_size(dropped, ica):
         study = study_of(Trial("01", raw, "story", **STORY), drop_channels=dropped)
         settings = Preprocessing(sensors=sensors, tsss=True, ica=ica)
-        values = preprocess(study.hearings[0], study.facts, settings).values.astype(float)
+        values = preprocess(study.presentations[0], study.facts, settings).values.astype(float)
         return np.abs(shape @ values / values.std(axis=0)).max()
 
     assert max(blink_size([], True), blink_size(["EOG"], True)) < 0.25 * blink_size([], False)

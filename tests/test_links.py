@@ -65,4 +65,4 @@ def test_a_broken_link_is_found(tmp_path):
 def test_the_index_leads_to_every_folder_and_tutorial():
     linked = {ROOT / "nbs" / link for link in Page(ROOT / "nbs/index.ipynb").links}
     assert set(ROOT.glob("nbs/[0-9]_*")) <= {path.parent for path in linked}
-    assert set(ROOT.glob("nbs/9_tutorials/*.ipynb")) <= linked
+    assert set(ROOT.glob("nbs/00_guide/*.ipynb")) <= linked

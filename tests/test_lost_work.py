@@ -8,9 +8,9 @@ import nbformat
 import pytest
 
 import neurolit
+from neurolit.experiments.experiment import open_experiments
 from neurolit.models.registry import REGISTERED
-from neurolit.workflow import reports
-from neurolit.workflow.experiments import open_experiments
+from neurolit.reports import rendering as reports
 
 RELEASED = Path(__file__).parent / "released"
 STUDY = RELEASED / "0.1.0/study"
@@ -133,7 +133,7 @@ def test_an_edited_encoder_gets_no_old_result_and_no_old_checkpoint(tmp_path, mo
 
     def checkpoint():
         ((output, tests),) = open_experiments(experiments, overwrite=True).items()
-        return output.checkpoint(tests[0].job)
+        return output.checkpoint(tests[0].model)
 
     for _ in range(2):  # running the same cells again is no edit
         exec(ENCODER, notebook)

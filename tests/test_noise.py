@@ -37,7 +37,7 @@ def trial(data, **columns):
 def clean(trials, step="equalise", **settings):
     study = Study.from_trials(trials, montage="biosemi32")
     settings = Preprocessing(rate=RATE, clamp=10, **STEPS[step], **settings)
-    return preprocess_all(study.hearings, study.facts, settings)
+    return preprocess_all(study.presentations, study.facts, settings)
 
 
 def error(found, right):

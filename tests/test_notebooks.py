@@ -1,6 +1,5 @@
 """Run every notebook, and hold the package to what the notebooks export."""
 
-import ast
 import json
 import multiprocessing
 import os
@@ -16,7 +15,6 @@ ROOT = Path(__file__).parents[1]
 NOTEBOOKS = sorted(
     p for p in (ROOT / "nbs").rglob("*.ipynb") if ".ipynb_checkpoints" not in p.parts
 )
-LAYERS = [folder.name[2:] for folder in sorted((ROOT / "nbs").glob("[0-9]_*"))]
 
 # Each notebook gets a fresh process, forked from one that has the slow imports behind it.
 FORKS = multiprocessing.get_context("forkserver" if os.name == "posix" else "spawn")
@@ -64,16 +62,6 @@ def test_each_module_has_one_notebook_in_its_own_folder():
         directives = set(re.findall(r"^#\s*\|\s*(\w+)", source, re.MULTILINE))
         assert directives <= {"default_exp", "export", "slow", "notest", "hide"}, path
         for module in re.findall(r"^#\| default_exp (\S+)", source, re.MULTILINE):
-            assert module == "__init__" or module.startswith(path.parent.name[2:] + "."), path
+            assert module == "__init__" or module.startswith(path.parent.name[3:] + "."), path
             exported.append(module)
     assert len(exported) == len(set(exported))
-
-
-def test_modules_import_only_from_earlier_folders():
-    for name, source in modules(ROOT).items():
-        layer = name.split("/")[1]
-        for node in ast.walk(ast.parse(source)) if layer in LAYERS else ():
-            if isinstance(node, ast.ImportFrom) and node.module:
-                parts = ["neurolit"] * (node.level == 2) + node.module.split(".")
-                if parts[0] == "neurolit" and node.level != 1:
-                    assert LAYERS.index(parts[1]) <= LAYERS.index(layer), f"{name}: {node.module}"

@@ -25,7 +25,7 @@ def where_they_were_written(monkeypatch):
 
 def test_a_manifest_opens():
     study = neurolit.open_study("study/manifest.toml")
-    assert (study.name, study.listeners, len(study.hearings)) == ("released", ["01", "02"], 6)
+    assert (study.name, study.listeners, len(study.presentations)) == ("released", ["01", "02"], 6)
     assert study.facts.simulated and all(each.words for each in study.stimuli.values())
 
 
@@ -57,7 +57,7 @@ def test_results_give_the_same_tables(tmp_path):
 @pytest.mark.parametrize("name", ["compact", "ridge", "brainmagic", "words"])
 def test_a_model_decodes_the_same_and_adapts(name, tmp_path):
     study = neurolit.open_study("study")
-    rows = [each.trial for each in study.hearings if each.trial.split == "test"]
+    rows = [each.trial for each in study.presentations if each.trial.split == "test"]
     matches = neurolit.decode(f"models/{name}", rows, candidates=rows, top=0).table
     for subject, own in matches.groupby("subject"):
         expected = SCORES[f"{name}/{subject}"]

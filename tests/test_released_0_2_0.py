@@ -14,7 +14,7 @@ from safetensors.torch import load_file
 
 import neurolit
 from neurolit.models.layers import Listeners
-from neurolit.workflow.reproduction import Reproduction
+from neurolit.papers.reproduction import Reproduction
 
 RELEASED = Path(__file__).parent / "released/0.2.0"
 STUDY = RELEASED.parent / "0.1.0/study"
@@ -57,7 +57,7 @@ def test_a_model_opens_whole_and_is_saved_again(name, tmp_path):
 @pytest.mark.parametrize("name", MODELS)
 def test_a_model_decodes_and_adapts(name):
     study = neurolit.open_study(STUDY)
-    rows = [each.trial for each in study.hearings if each.trial.split == "test"]
+    rows = [each.trial for each in study.presentations if each.trial.split == "test"]
     matches = neurolit.decode(RELEASED / "models" / name, rows, candidates=rows, top=2).table
     old = pd.read_csv(RELEASED / "decoding/matches.csv")
     assert set(old.columns) <= set(matches.columns) and len(matches) == len(old)

@@ -17,9 +17,9 @@ from neurolit.data.layout import Layout, frames_of
 from neurolit.data.splits import split_study
 from neurolit.data.windows import cut_windows
 from neurolit.datasets.catalogue import import_release
+from neurolit.datasets.opening import open_manifest, open_study
 from neurolit.datasets.releases import load_release
 from neurolit.features.targets import resolve_target, target_of
-from neurolit.workflow.names import open_manifest, open_study
 
 
 @pytest.fixture(autouse=True)
@@ -81,7 +81,10 @@ def assert_words(study, truth, labels="words"):
 
 
 def rows_of(study):
-    return [(hearing.trial.subject, hearing.trial.stimulus) for hearing in study.hearings]
+    return [
+        (presentation.trial.subject, presentation.trial.stimulus)
+        for presentation in study.presentations
+    ]
 
 
 def said(study, text):
@@ -121,10 +124,12 @@ def test_smn4lang(root):
 def test_broderick2018(root):
     truth = stand_ins.broderick2018(root)
     study = open_study("broderick2018", root)
-    assert list(study.stimuli) == ["audio01", "audio02", "audio20"] and len(study.hearings) == 5
+    assert (
+        list(study.stimuli) == ["audio01", "audio02", "audio20"] and len(study.presentations) == 5
+    )
     windows = assert_aligned(study)
     assert_words(study, truth)
-    assert {(h.trial.scale, h.stop) for h in study.hearings} == {(1e-6, 7)}
+    assert {(h.trial.scale, h.stop) for h in study.presentations} == {(1e-6, 7)}
     left_out = [set(windows.sensors) - set(p.signal.sensors.names) for p in windows.passages]
     assert set().union(*left_out) == {"A2", "A3", "A21"} and {len(each) for each in left_out} == {1}
 
@@ -143,7 +148,7 @@ def test_armeni2022(root, real_data):
     assert all(name.startswith("M") for name in windows.sensors)
     unstable = set(windows.sensors) - set(windows.passages[1].signal.sensors.names)
     assert unstable == {"MRC23", "MLO22", "MRP55", "MLC23"}
-    assert study.hearings[0].trial.drift_ppm == 5.7
+    assert study.presentations[0].trial.drift_ppm == 5.7
 
     (wrong := root / "wrong.toml").write_text('base = "armeni2022"\nline_frequency = 60')
     with pytest.raises(InputError, match="mains at 50 Hz, not 60"):
@@ -176,14 +181,14 @@ def test_etard2019(root, monkeypatch):
     stand_ins.etard2019(root / "etard2019")
     monkeypatch.setenv("NEUROLIT_DATA_DIR", str(root))
     study = open_study("etard2019")
-    assert [hearing.trial.split for hearing in study.hearings] == ["train", "test"]
+    assert [presentation.trial.split for presentation in study.presentations] == ["train", "test"]
     assert len(assert_aligned(study, rate=100).sensors) == 64
 
 
 def test_meg_masc(root, real_data):
     truth = stand_ins.meg_masc(root, real_data / "vendor")
     study = open_study("meg-masc", root)
-    assert [(h.trial.stimulus, h.trial.session, h.trial.split) for h in study.hearings] == [
+    assert [(h.trial.stimulus, h.trial.session, h.trial.split) for h in study.presentations] == [
         ("easy_money_0", "0", "test"),
         ("easy_money_0", "1", "test"),
         ("lw1_0", "0", "validation"),
@@ -198,32 +203,43 @@ def test_meg_masc(root, real_data):
 def test_libribrain(root, cleaned):
     truth = stand_ins.libribrain(root, cleaned)
     study = open_study("libribrain", root)
-    splits = {hearing.trial.stimulus: hearing.trial.split for hearing in study.hearings}
+    splits = {
+        presentation.trial.stimulus: presentation.trial.split
+        for presentation in study.presentations
+    }
     assert splits == {"Sherlock1_2": "train", "Sherlock1_11": "validation", "Sherlock1_12": "test"}
     assert said(study, "Sherlock2_1: title_01_doyle_64kb.wav does not follow")
     windows = assert_aligned(study, rate=250, window=3)
     assert len(windows.select("test")) == 12  # as many as if it had been played in one piece
-    for hearing in study.hearings:
-        rows = truth[hearing.trial.stimulus].rows(1.7)
+    for presentation in study.presentations:
+        rows = truth[presentation.trial.stimulus].rows(1.7)
         heard = [row[-1] for row in rows if row[0] == "word"]
-        np.testing.assert_allclose(hearing.recorded_at(hearing.stimulus.words.onsets), heard)
+        np.testing.assert_allclose(
+            presentation.recorded_at(presentation.stimulus.words.onsets), heard
+        )
 
 
 def test_any_bids_folder(root):
     truth = stand_ins.any_bids(root)
     study = open_study(root)
-    assert list(study.stimuli) == list(truth) and len(study.hearings) == 5
+    assert list(study.stimuli) == list(truth) and len(study.presentations) == 5
     assert len(assert_aligned(study).sensors) == 19
     assert_words(study, truth)
     assert said(study, "task-rest")
     late = open_study(variant(root, "bids", 'subjects = ["01"], delay = 0.05'))
-    assert {(h.trial.subject, h.trial.delay) for h in late.hearings} == {("01", 0.05), ("a2", 0)}
+    assert {(h.trial.subject, h.trial.delay) for h in late.presentations} == {
+        ("01", 0.05),
+        ("a2", 0),
+    }
 
 
 def test_real_etard2019_equals_its_own_table(real_data):
     folder = real_data / "etard2019"
     imported, written = (
-        {(h.trial.subject, h.stimulus.content, h.trial.split, h.origin, h.stop) for h in s.hearings}
+        {
+            (h.trial.subject, h.stimulus.content, h.trial.split, h.origin, h.stop)
+            for h in s.presentations
+        }
         for s in (open_study("etard2019", folder), open_study(folder))
     )
     assert imported == written and len(imported) == 22

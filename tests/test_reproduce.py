@@ -5,16 +5,16 @@ import re
 import nbformat
 import pandas as pd
 import pytest
+from example_data import planted_study
 
 from neurolit.core.errors import InputError
 from neurolit.evaluation.statistics import compare
 from neurolit.features.toy_model import write_toy_model
+from neurolit.papers import arms
+from neurolit.papers.reproduce import reproduce
+from neurolit.reports.rendering import TEMPLATES
 from neurolit.training.method import Method
 from neurolit.training.methods import METHODS
-from neurolit.workflow import arms
-from neurolit.workflow.planted_study import planted_study
-from neurolit.workflow.reports import TEMPLATES
-from neurolit.workflow.reproduce import reproduce
 
 TINY = {"width": 8, "depth": 1, "spatial_width": 8, "rate": 10, "ica": False, "noise_draws": 1}
 TINY |= {"max_epochs": 1, "max_steps": 1, "batch_size": 8}

@@ -6,9 +6,9 @@ import mne
 import numpy as np
 import pandas as pd
 import pytest
+from example_data import planted_study
 
 import neurolit
-from neurolit.workflow.planted_study import planted_study
 
 SMALL = {"target": "features", "ica": False, "rate": 20, "lowpass": 8, "width": 8, "depth": 1}
 SMALL |= {"spatial_width": 16, "batch_size": 16, "learning_rate": 0.01, "max_epochs": 6}
@@ -84,8 +84,8 @@ def test_what_one_study_tests_no_other_trains_on(results):
 
 
 def test_a_template_takes_a_list_of_manifests(manifests, results):
-    from neurolit.workflow import report_parts
-    from neurolit.workflow.templates import open_report
+    from neurolit.reports import report_parts
+    from neurolit.reports.templates import open_report
 
     given = {"manifest": list(map(str, manifests)), "subject": "new/02", "protocol": "pooled"}
     given |= {"recipe": results.folder / "recipe.toml", "out": results.folder, "root": ""}
@@ -94,7 +94,7 @@ def test_a_template_takes_a_list_of_manifests(manifests, results):
 
 def test_targets_that_cannot_be_combined_are_refused(tmp_path):
     def changed(language="en", **cells):
-        trials = [replace(each.trial, **cells) for each in planted_study(seed=1).hearings[2:]]
+        trials = [replace(each.trial, **cells) for each in planted_study(seed=1).presentations[2:]]
         return neurolit.Study.from_trials(trials, name="b", montage="biosemi64", language=language)
 
     wide = np.random.default_rng(0).normal(size=(6000, 3))
@@ -110,7 +110,7 @@ def test_targets_that_cannot_be_combined_are_refused(tmp_path):
                 each.trial,
                 words=neurolit.Transcript([language + each.trial.split] * 55, onsets, onsets + 0.5),
             )
-            for each in study.hearings
+            for each in study.presentations
         ]
         return neurolit.Study.from_trials(
             trials, name=language, montage="biosemi64", language=language

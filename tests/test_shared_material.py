@@ -6,10 +6,10 @@ import pytest
 import soundfile
 
 from neurolit import Trial
-from neurolit.data.recordings import Recording
 from neurolit.data.shared_recordings import SKETCH_RATE, find_copies
 from neurolit.data.shared_speech import find_overlaps
 from neurolit.data.stimuli import Stimulus
+from neurolit.readers.recordings import Recording
 
 
 def test_sentences_of_one_speaker_differ_and_an_mp3_excerpt_is_placed(real_data, tmp_path):

@@ -6,7 +6,7 @@ import pytest
 
 import neurolit
 from neurolit.features.toy_model import write_toy_model
-from neurolit.workflow.simulated_speech import make_story
+from neurolit.simulation.speech import make_story
 
 SMALL = {
     "encoder": "brainmagic",

@@ -3,10 +3,10 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from neurolit.cli import demo
+from neurolit.cli.main import main
 from neurolit.features.toy_model import write_toy_model
-from neurolit.workflow import demo
-from neurolit.workflow.cli import main
-from neurolit.workflow.simulated_speech import make_story
+from neurolit.simulation.speech import make_story
 
 
 def test_the_text_demo_writes_text(tmp_path, monkeypatch, capsys):

@@ -9,14 +9,14 @@ from small_chinese_model import train
 
 from neurolit.core.errors import InputError
 from neurolit.core.sections import Target, Text
-from neurolit.data.transcripts import read_transcript
-from neurolit.data.units import to_units
-from neurolit.decoding.search import BeamSearch
-from neurolit.decoding.vocabulary import build_vocabulary
 from neurolit.evaluation.bertscore import BertScore, bertscore_model
 from neurolit.features.language_model import DEFAULT_MODELS, LanguageModel, load_causal_model
 from neurolit.features.targets import make_unit_features
 from neurolit.features.unit_features import tile
+from neurolit.readers.transcripts import read_transcript
+from neurolit.readers.units import to_units
+from neurolit.search.text_search import BeamSearch
+from neurolit.search.vocabulary import build_vocabulary
 
 
 def downloaded(name):

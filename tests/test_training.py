@@ -11,15 +11,15 @@ import torch
 from neurolit.core.device import Compute
 from neurolit.core.errors import InputError
 from neurolit.core.recipes import load_recipe
+from neurolit.experiments.protocols import ModelSpec
 from neurolit.models.model import Model
+from neurolit.simulation.planted import planted_windows
 from neurolit.training import checkpoints
 from neurolit.training.descent import Descent
 from neurolit.training.fitting import train_model
-from neurolit.training.planted import planted_windows
-from neurolit.training.protocols import Job
 
 CPU = Compute(torch.device("cpu"), torch.float32)
-SOURCE = Job("without-2", ("0", "1"))
+SOURCE = ModelSpec("without-2", ("0", "1"))
 TINY = {
     "width": 8,
     "depth": 1,
@@ -91,7 +91,7 @@ def test_a_run_killed_after_every_epoch_ends_like_an_unbroken_one(
     compute = replace(CPU, dtype=getattr(torch, settings.get("precision", "float32")))
     if is_transfer:
         job, parent = (
-            Job("transfer-2", ("2",), SOURCE),
+            ModelSpec("transfer-2", ("2",), SOURCE),
             train_model(windows, SOURCE.listeners, CPU)[0],
         )
     with epochs_run() as all_epochs:

@@ -10,18 +10,18 @@ import pytest
 from neurolit.core.errors import InputError
 from neurolit.core.recipes import Recipe
 from neurolit.core.sections import Preprocessing
-from neurolit.data.caps import STANDARD_MONTAGE, map_channels
-from neurolit.data.headers import pick_sensors
 from neurolit.data.manifest import Trial
 from neurolit.data.manifest_files import read_manifest
 from neurolit.data.preprocessing import preprocess
-from neurolit.data.recordings import Recording
-from neurolit.data.sensors import canonical_name
 from neurolit.data.signals import read_signal
 from neurolit.data.study import Study
 from neurolit.data.tsss import maxwell_bases, tsss
 from neurolit.evaluation.alignment import estimate_alignment
-from neurolit.workflow.check import check
+from neurolit.experiments.check import check
+from neurolit.readers.caps import STANDARD_MONTAGE, map_channels
+from neurolit.readers.headers import pick_sensors
+from neurolit.readers.recordings import Recording
+from neurolit.readers.sensors import canonical_name
 
 SHIELDED = "neuromag/test_move_anon_erm_raw.fif"
 MAXFILTERED = "neuromag/test_move_anon_erm_st1_raw_sss.fif"
@@ -50,7 +50,7 @@ def study_of(path, montage=""):
 
 def cleaned(path, montage="", **settings):
     study = study_of(path, montage)
-    return preprocess(study.hearings[0], study.facts, Preprocessing(**settings))
+    return preprocess(study.presentations[0], study.facts, Preprocessing(**settings))
 
 
 @pytest.mark.parametrize(
@@ -91,9 +91,9 @@ def test_16_bit_cnt(vendor):
 
 def test_ctf_is_compensated_and_cropped_at_its_clock_jump(vendor):
     study = study_of(vendor / CTF)
-    assert study.hearings[0].stop == pytest.approx(1201 / 1200) and "paused" in study.notes[0]
+    assert study.presentations[0].stop == pytest.approx(1201 / 1200) and "paused" in study.notes[0]
     third_order = mne.io.read_raw_ctf(vendor / CTF, preload=True).apply_gradient_compensation(3)
-    ours = study.hearings[0].recording.open().get_data("mag")
+    ours = study.presentations[0].recording.open().get_data("mag")
     assert np.allclose(ours, third_order.get_data("mag"), rtol=1e-6, atol=0)
 
 
@@ -180,8 +180,8 @@ def test_align_flags_a_moved_onset_in_real_eeg(real_data, tmp_path):
 
 def test_ica_removes_only_the_eyes_from_real_eeg(real_data):
     study = Study(read_manifest(real_data / "etard2019/manifest.toml"))
-    for hearing in study.hearings[::4]:
-        after = preprocess(hearing, study.facts, Preprocessing(ica=True))
+    for presentation in study.presentations[::4]:
+        after = preprocess(presentation, study.facts, Preprocessing(ica=True))
         strongest = np.abs(after.record["removed"]).argmax(axis=1)
         assert 1 <= len(strongest) <= 3 and (after.sensors.positions[strongest, 1] > 0.5).all()
 
