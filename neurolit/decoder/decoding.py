@@ -27,10 +27,8 @@ from neurolit.decoder.decoded import (
     Decoded,
     describe_candidates,
     matches_table,
-    settle_times,
-    text_search,
-    text_table,
 )
+from .decoded_text import settle_times, text_search, text_table
 from .identity import Identity, Recognition, model_for
 from neurolit.decoder.new_data import (
     Trials,
