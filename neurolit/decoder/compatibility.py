@@ -81,9 +81,10 @@ def _known_only(
     if matched < needed:
         raise InputError(
             f"{presentation.trial.place}: {matched} of the {len(cap.names)} sensors of "
-            f"{presentation.recording} are the model's by name and place, and it needs {np.ceil(needed):.0f}. "
-            f"Its encoder {blueprint.recipe.encoder.name!r} knows only {', '.join(blueprint.sensors[:5])}, ... "
-            "Rename the channels if they are the same; only an encoder that goes by position takes others."
+            f"{presentation.recording} are the model's by name and place, and it needs "
+            f"{np.ceil(needed):.0f}. Its encoder {blueprint.recipe.encoder.name!r} knows only "
+            f"{', '.join(blueprint.sensors[:5])}, ... Rename the channels if they are the same; only "
+            "an encoder that goes by position takes others."
         )
     return replace(
         presentation, trial=replace(presentation.trial, bads=(*presentation.trial.bads, *strangers))
