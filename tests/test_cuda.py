@@ -13,12 +13,14 @@ from neurolit.core.device import choose_compute
 from neurolit.core.errors import InputError
 from neurolit.evaluation.controls import real_metrics
 from neurolit.features import wav2vec2
+from neurolit.features.networks import PlainNetwork, TreeNetwork
 from neurolit.simulation.planted import planted_windows
 from neurolit.training import batches, checkpoints
 from neurolit.training.fitting import train_model
 from neurolit.training.loop import gradient_epochs
+from neurolit.training.methods import new_model
 from neurolit.training.preparation import plan, prepare
-from neurolit.training.scoring import new_model, score_blocks
+from neurolit.training.scoring import score_blocks
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 
@@ -72,6 +74,37 @@ def test_a_closed_form_gives_the_scores_of_the_cpu(monkeypatch, recipe):
         return torch.cat([block for _, block in blocks])
 
     assert on_both(monkeypatch, scores) < 1e-4  # TF32 would not pass
+
+
+@pytest.mark.parametrize("recipe", ["default", "ridge"])
+def test_a_decoder_in_memory_gives_the_streams_and_scores_of_the_cpu(
+    small_study, monkeypatch, recipe
+):
+    decoder = neurolit.fit(small_study, recipe, overrides={"precision": "float32"})
+    recording = next(small_study.parent.rglob("*.fif"))
+    sound = np.random.default_rng(0).standard_normal(80_000, np.float32)
+    assert on_both(monkeypatch, lambda: decoder.transform(recording)) < 1e-4
+    assert on_both(monkeypatch, lambda: decoder.embed(sound, 16_000)) < 1e-4
+    accuracy = "metric == 'rank_accuracy'"
+    assert (
+        on_both(monkeypatch, lambda: decoder.score(small_study).table.query(accuracy).value) < 1e-3
+    )
+
+
+@pytest.mark.parametrize("kind", [PlainNetwork, TreeNetwork])
+def test_a_language_model_gives_the_states_and_logits_of_the_cpu(monkeypatch, kind):
+    from transformers import GPT2Config, GPT2LMHeadModel
+
+    torch.manual_seed(0)
+    model = GPT2LMHeadModel(GPT2Config(vocab_size=50, n_embd=128, n_layer=2, n_head=2)).eval()
+    texts = [tuple(row) for row in np.random.default_rng(0).integers(3, size=(40, 6)).tolist()]
+
+    def answers():
+        network = kind(model, choose_compute("float32"))
+        network.logits([text[:-1] for text in texts], (1, 2))  # a tree reuses these
+        return torch.cat([network.logits(texts, (1, 2)), network.states(texts, 1)], dim=1).cpu()
+
+    assert on_both(monkeypatch, answers) < 1e-4
 
 
 def test_wav2vec2_gives_the_features_of_the_cpu(monkeypatch, tmp_path):

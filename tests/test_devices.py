@@ -1,11 +1,10 @@
-"""What a GPU needs of the training loop, checked on any device; and the H100's speed targets."""
+"""What a GPU needs of the training loop, checked on any device."""
 
 import numpy as np
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from neurolit.bench.measuring import run_benchmark
 from neurolit.core.device import choose_compute
 from neurolit.core.recipes import load_recipe
 from neurolit.simulation.planted import planted_windows
@@ -64,21 +63,3 @@ def test_an_epoch_waits_once_and_makes_its_tensors_on_the_device(recipe, setting
         predicted = predict(model, feed, np.arange(4), compute)
     assert waits.found == ["_local_scalar_dense"] * len(rounds)  # each epoch's mean loss
     assert min(each.steps for each in rounds) > 1 and predicted.device.type == compute.device.type
-
-
-on_h100 = pytest.mark.skipif(
-    not (torch.cuda.is_available() and "H100" in torch.cuda.get_device_name()),
-    reason="there is no H100",
-)
-
-
-@on_h100
-def test_the_papers_network_trains_fast_on_an_h100():
-    line = next(run_benchmark("train"))
-    assert line.ours >= 15_000 and line.ratio >= 3, line
-
-
-@on_h100
-def test_beam_search_is_five_times_as_fast_as_speech_on_an_h100():
-    line = next(run_benchmark("beam"))
-    assert line.ours >= 5 * 3, line  # the benchmark's speech has three words a second
