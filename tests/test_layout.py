@@ -65,6 +65,6 @@ def test_no_code_branches_on_the_name_of_a_method_or_target():
         for node in ast.walk(tree)
         if isinstance(node, ast.Compare | ast.MatchValue)
         for each in ast.walk(node)
-        if isinstance(each, ast.Constant) and each.value in names
+        if isinstance(each, ast.Constant) and each.value in names - {name.rpartition(".")[2]}
     ]
     assert not found

@@ -17,8 +17,8 @@ from functools import cached_property
 from ..core.cache import cached_json
 from ..core.recipes import Recipe, load_recipe
 from ..core.settings import load_settings
+from .jobs import Job
 from .protocols import CALIBRATION_SHARES, ModelSpec, Test, lineage
-from .specs import Job
 from ..features.targets import target_of
 from ..training.preparation import Plan
 

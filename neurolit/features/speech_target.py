@@ -15,7 +15,6 @@ import numpy as np
 
 from ..core.cache import Array, cached_array
 from ..core.errors import InputError
-from ..core.plugins import check_options
 from ..core.progress import progress
 from ..core.sections import Target
 from ..core.user_code import code_digest
@@ -93,7 +92,6 @@ class SpeechTarget:
 
     def options(self, settings: Target) -> dict[str, Any]:
         """Return the keyword arguments of `describe`."""
-        check_options("target", self.describe, settings.options)
         return settings.options
 
     def key(self, settings: Target) -> list[object]:

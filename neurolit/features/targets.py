@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any, Literal
 
 from ..core.errors import InputError, unknown
-from ..core.plugins import REGISTERED, find_plugin
+from ..core.plugins import REGISTERED, check_options, find_plugin
 from ..core.recipes import Recipe
 from ..core.sections import Target
 from ..data.study import Study
@@ -79,7 +79,8 @@ def make_unit_features(settings: Target, language: str, *sources: Any) -> UnitFe
 def resolve_target(study: Study, recipe: Recipe) -> Recipe:
     """Return the recipe with a target that `study` can supply, or say what the study lacks."""
     settings, stimuli, target = recipe.target, study.stimuli.values(), target_of(recipe.target)
-    target.options(settings)
+    if settings.options:
+        check_options("target", target.describe, settings.options)
     if target.column == "audio" and target in TARGETS.values():
         lacks_audio = any(each.audio is None for each in stimuli)
         if lacks_audio and all(each.features is not None for each in stimuli):
