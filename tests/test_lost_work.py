@@ -8,8 +8,8 @@ import nbformat
 import pytest
 
 import neurolit
+from neurolit.core.plugins import REGISTERED
 from neurolit.experiments.experiment import open_experiments
-from neurolit.models.registry import REGISTERED
 from neurolit.reports import rendering as reports
 
 RELEASED = Path(__file__).parent / "released"
@@ -127,7 +127,7 @@ def gain():
 
 
 def test_an_edited_encoder_gets_no_old_result_and_no_old_checkpoint(tmp_path, monkeypatch):
-    monkeypatch.setitem(REGISTERED, "mine", None)
+    monkeypatch.setitem(REGISTERED, ("encoder", "mine"), None)
     recipe = neurolit.load_recipe("compact", SMALL | {"encoder": "mine", "max_epochs": 1})
     experiments, notebook = [neurolit.Experiment(STUDY, recipe, "pooled", tmp_path)], {}
 
