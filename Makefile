@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 TORCH := torch==2.13.0
 
-.PHONY: demo test test-slow lint wheel export lab
+.PHONY: demo test test-slow lint wheel export lab eeg-envelope
 
 demo: .venv/.run  ## Decode simulated listeners, and write a report
 	$(BIN)/neurolit demo
@@ -25,6 +25,11 @@ export: .venv/.dev  ## Format the notebooks, and write the package from them
 	$(BIN)/ruff format
 	$(BIN)/nbdev-clean
 	$(BIN)/nbdev-export
+
+eeg-envelope: .venv/.run  ## Train the shipped decoder again, after `neurolit fetch etard2019`
+	$(BIN)/python -c "from neurolit.decoder.shipped import train_eeg_envelope as train; \
+		train().save('build/eeg-envelope', overwrite=True)"
+	cp build/eeg-envelope/config.json build/eeg-envelope/model.safetensors neurolit/shipped/eeg-envelope
 
 lab: .venv/.lab  ## Open the index in JupyterLab, with the manual in reach of its links
 	$(BIN)/jupyter lab --ServerApp.root_dir=. nbs/index.ipynb

@@ -120,8 +120,9 @@ def check_speech(study: Study, blueprint: Blueprint, origin: Origin) -> None:
     column = target.column
     for stimulus in study.stimuli.values():
         with problems.at(f"{study.name}, stimulus {stimulus.name!r}"):
-            if getattr(stimulus, column) is None:
-                raise InputError(f"the model's target {name!r} needs {column}. Fill that column.")
+            if getattr(stimulus, target.column_of(stimulus)) is None:
+                needed = " or ".join(filter(None, [column, target.fallback]))
+                raise InputError(f"the model's target {name!r} needs {needed}. Fill that column.")
             if (
                 column == "features"
                 and target in TARGETS.values()

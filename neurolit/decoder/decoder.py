@@ -188,7 +188,8 @@ def load_decoder(model: str | Path | Decoder) -> Decoder:
     Parameters
     ----------
     model
-        `models/NAME` of a run, or a folder that `adapt` or `Decoder.save` wrote.
+        `models/NAME` of a run, a folder that `adapt` or `Decoder.save` wrote, or `eeg-envelope`:
+        the built-in decoder for any EEG cap, and speech as sound or as an envelope.
 
     Examples
     --------

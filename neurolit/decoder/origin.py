@@ -146,6 +146,8 @@ class Origin(Section):
         All that trained the model or chose its checkpoint.
     adapted
         Whether `adapt` made it for one listener.
+    sources, credit
+        Who trained a model that keeps no layers of theirs, and whom to cite for their data.
     """
 
     study: str = ""
@@ -157,6 +159,8 @@ class Origin(Section):
     places: dict[str, list[list[float]]] = {}  # noqa: RUF012
     speech: list[Heard] | None = None
     adapted: bool = False
+    sources: list[str] = []  # noqa: RUF012
+    credit: str = ""
 
     def has_heard(self, stimulus: Stimulus, part: Part) -> bool:
         """Say whether any of `part` is known to have shaped the model."""
@@ -224,6 +228,7 @@ def descend(parent: Origin, own: Origin, known_as: str | None) -> Origin:
         "language": parent.language or own.language,
         "simulated": parent.simulated or own.simulated,
         "people": {subject: person},
+        "credit": parent.credit,
         "kinds": sorted({*parent.kinds, *own.kinds}),
         "fewest": min(parent.fewest, own.fewest),
         "places": places,

@@ -57,6 +57,9 @@ def save_model(
         (draft / "model.safetensors").write_bytes(save(weights))
 
 # %% ../../nbs/11_decoder/03_saved_model.ipynb #d0ba6136
+_USUAL = "models/NAME of a run, what `adapt` wrote, or the built-in eeg-envelope"
+
+
 @contextmanager
 def reading_model(folder: str | Path) -> Iterator[None]:
     """Report a file that is not as neurolit wrote it."""
@@ -76,7 +79,7 @@ def read_config(folder: str | Path) -> dict[str, Any]:
     if not os.path.lexists(path := Path(folder, "config.json")):
         inner = [*Path(folder).glob("models/*/config.json"), *Path(folder).glob("*/config.json")]
         named = ", ".join(str(each.parent) for each in sorted(inner)[:8])
-        choice = f"one of {named}" if named else "models/NAME of a run, or what `adapt` wrote"
+        choice = f"one of {named}" if named else _USUAL
         raise InputError(f"{folder} is no model's folder: it has no config.json. Name {choice}.")
     config = read_versioned(path, MODEL_FORMAT)
     with reading_model(folder):

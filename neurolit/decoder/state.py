@@ -10,6 +10,7 @@ import html
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ import pandas as pd
 from ..core.errors import InputError, listed
 from ..core.files import drafting, require_writable
 from ..core.ownership import Owner
+from ..core.progress import log
 from ..core.recipes import Recipe
 from ..core.versioned import read_versioned
 from .compatibility import name_kinds, takes_any_sensors
@@ -87,15 +89,16 @@ def _facts(model: Model, origin: Origin, words: TextResources | None) -> dict[st
     recipe, sensors = model.blueprint.recipe, model.blueprint.sensors
     cap = "any cap" if takes_any_sensors(model) else f"by name ({listed(sensors, 12)})"
     vocabulary = words and words.vocabulary
-    return {
+    facts = {
         "recipe": f"{recipe.name} {recipe.variant}".strip(),
         "encoder": f"{recipe.encoder.name}, on windows of {recipe.segments.window:g} s",
         "target": f"{recipe.target.name}, {model.blueprint.target_width} wide",
         "sensors": f"{name_kinds(origin.kinds) or 'of an unknown kind'}, {cap}",
-        "listeners": listed(origin.people, 12),
+        "listeners": listed(origin.people, 12) or "none has a layer of their own",
         "decodes": "best matches"
         + (f", and text in {len(vocabulary)} units" if vocabulary else ""),
     }
+    return facts | ({"credit": origin.credit} if origin.credit else {})
 
 
 def _gain_summary(gain: pd.DataFrame) -> pd.DataFrame:
@@ -161,7 +164,18 @@ class DecoderState:
         tables = [facts.to_html(header=False), *(table.to_html() for table in gain)]
         return f"<p><b>{html.escape(title)}</b></p>{''.join(tables)}"
 
-# %% ../../nbs/11_decoder/05_state.ipynb #fc379f71
+# %% ../../nbs/11_decoder/05_state.ipynb #7f5764cb
+def _folder_of(model: str | Path) -> Path:
+    shipped = {each.name: each for each in Path(str(files("neurolit")), "shipped").glob("*")}
+    folder = Path(model).expanduser()
+    if str(model) not in shipped:
+        return folder
+    if not (folder / "config.json").exists():
+        return shipped[str(model)]
+    log.warning("Using the model in %s, and not the built-in one of that name", folder.resolve())
+    return folder
+
+# %% ../../nbs/11_decoder/05_state.ipynb #76204840
 def _experiment(folder: Path) -> dict[str, Any]:
     """Return the record of the run in whose `models` the folder lies, if it does."""
     models = folder.resolve().parent
@@ -171,7 +185,7 @@ def _experiment(folder: Path) -> dict[str, Any]:
 
 def read_state(folder: str | Path) -> DecoderState:
     """Read what `save` wrote, in this release or an earlier one."""
-    folder = Path(folder).expanduser()
+    folder = _folder_of(folder)
     model, config = load_model(folder), read_config(folder)
     target, history = (
         target_of(model.blueprint.recipe.target),

@@ -32,10 +32,12 @@ def _unheard(decoder: DecoderState, plan: Plan) -> Plan:
     return replace(plan, parts=[part for part in plan.parts if part not in known])
 
 # %% ../../nbs/11_decoder/10_testing.ipynb #333c2029
-def _protocol(decoder: DecoderState, plan: Plan, known_as: str | None) -> str:
+def _protocol(decoder: DecoderState, plan: Plan, subject: str, known_as: str | None) -> str:
     origin = decoder.origin
     if known_as:
         return "transfer" if decoder.is_specialised else "pooled"
+    if subject in origin.sources and origin.study == plan.study.name:
+        return "pooled"
     is_own = origin.study == plan.study.name and [*origin.people] == sorted(plan.listeners("train"))
     return "pooled" if is_own and not decoder.is_specialised else "zero-shot"
 
@@ -53,7 +55,7 @@ def score_decoder(decoder: DecoderState, study: Study, identity: Identity) -> Sc
     control, outcomes = scorer.train_timing_only().model if has_control else None, []
     for subject in progress(prepared.windows.select("test").listeners, "Scoring", "listener"):
         known_as = found[subject].known_as
-        protocol = {"protocol": _protocol(decoder, plan, known_as)}
+        protocol = {"protocol": _protocol(decoder, plan, subject, known_as)}
         outcomes.append(protocol | scorer.outcome(decoder, subject, known_as, control))
     experiment = label_experiment(plan)
     experiment["simulated"] |= decoder.origin.simulated

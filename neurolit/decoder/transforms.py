@@ -58,9 +58,11 @@ def transform_recording(
 # %% ../../nbs/11_decoder/14_transforms.ipynb #f68a748b
 def embed_speech(decoder: DecoderState, speech: Any, rate: float | None) -> Stream:
     """Return the stream of a sound, a transcript or ready features."""
-    column = target_of(decoder.recipe.target).column
+    target = target_of(decoder.recipe.target)
     if isinstance(speech, tuple):
         speech, rate = speech
+    is_slow = rate is not None and rate < 4000  # no speech can be heard at such a rate
+    column = target.fallback if target.fallback and is_slow else target.column
     if not rate and (column == "features" or isinstance(speech, np.ndarray)):
         raise InputError(f"this model takes {column}. Give their samples a second as rate=HZ.")
     is_samples = column == "audio" and isinstance(speech, np.ndarray)
@@ -68,6 +70,6 @@ def embed_speech(decoder: DecoderState, speech: Any, rate: float | None) -> Stre
     trial = Trial(
         "-", "-", "speech", features_rate=rate if column == "features" else None, **columns
     )
-    (target,) = describe_candidates(decoder, Manifest(Facts(), (trial,)), []).targets
+    (described,) = describe_candidates(decoder, Manifest(Facts(), (trial,)), []).targets
     compute = choose_compute(decoder.recipe.training.precision)
-    return _timed(speech_stream(decoder.model, target, compute), decoder)
+    return _timed(speech_stream(decoder.model, described, compute), decoder)

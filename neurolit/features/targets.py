@@ -15,6 +15,7 @@ from ..core.recipes import Recipe
 from ..core.sections import Target
 from ..data.study import Study
 from .acoustics import envelope, mel
+from .loudness import LoudnessTarget, loudness
 from .speech_target import SpeechTarget
 from .unit_features import UnitFeatures
 from .wav2vec2 import Wav2vec2Target, wav2vec2
@@ -23,6 +24,7 @@ from .word_targets import WordTarget
 # %% ../../nbs/05_features/11_targets.ipynb #e5074cb4
 TARGETS = {
     "envelope": SpeechTarget(envelope, width=1),
+    "loudness": LoudnessTarget(loudness, width=1),
     "mel": SpeechTarget(mel, width=40),
     "wav2vec2": Wav2vec2Target(wav2vec2, width=1024),
     "features": SpeechTarget(lambda values, rate: values, "features"),
@@ -81,12 +83,12 @@ def resolve_target(study: Study, recipe: Recipe) -> Recipe:
     settings, stimuli, target = recipe.target, study.stimuli.values(), target_of(recipe.target)
     if settings.options:
         check_options("target", target.describe, settings.options)
-    if target.column == "audio" and target in TARGETS.values():
+    if target.column == "audio" and not target.fallback and target in TARGETS.values():
         lacks_audio = any(each.audio is None for each in stimuli)
         if lacks_audio and all(each.features is not None for each in stimuli):
             target = target_of(settings := settings.model_copy(update={"name": "features"}))
     places = {h.stimulus: h.trial.place for h in reversed(study.presentations)}
-    if lacking := [each for each in stimuli if getattr(each, target.column) is None]:
+    if lacking := [each for each in stimuli if getattr(each, target.column_of(each)) is None]:
         raise InputError(
             f"{places[lacking[0]]}: the target {settings.name!r} needs {target.column}, which "
             f"{len(lacking)} of {len(stimuli)} stimuli lack. Fill that column, or choose another "
