@@ -160,7 +160,8 @@ def _decode(arguments: Namespace) -> None:
     options = {name: getattr(arguments, name) for name in ("candidates", "top", "identity")}
     options |= {"subjects": arguments.subject, **_common(arguments)}
     decoded = decode(arguments.model, arguments.manifest, arguments.out, **options)
-    print(f"{decoded}\n\nResults: {os.path.join(arguments.out, f'{decoded.kind}.csv')}")
+    name = "text.csv" if decoded.passages is None else "passages.csv"
+    print(f"{decoded}\n\nResults: {os.path.join(arguments.out, name)}")
 
 # %% ../../nbs/16_cli/02_main.ipynb #736831c8
 def _template(arguments: Namespace) -> None:

@@ -16,7 +16,7 @@ from ..core.recipes import Recipe, load_recipe
 from ..datasets.opening import Manifests, open_study
 from .adapting import adapt_decoder
 from .decoded import Decoded
-from .decoding import decode_trials
+from .decoding import DECODED_FILES, decode_trials
 from .identity import Identity
 from .learning import train_decoder
 from neurolit.decoder.new_data import (
@@ -270,16 +270,16 @@ def decode(
     Returns
     -------
     Decoded
-        Its `table` has the best matches of each window, or the text.
+        With candidates, its `passages` say what was heard and when. Its `table` has the best matches
+        of each window, or the text.
 
     Examples
     --------
-    >>> neurolit.decode("anna", neurolit.Trial("anna", raw), candidates="stories.csv").table
+    >>> neurolit.decode("anna", neurolit.Trial("anna", raw), candidates="stories.csv").passages
     """
     if top < 0:
         raise InputError(f"top is {top}. Give how many matches to keep, or 0 for all.")
-    names = ("matches.csv", "text.csv", "decoding.json")
-    if destination := Destination(Path(out), names, overwrite) if out else None:
+    if destination := Destination(Path(out), DECODED_FILES, overwrite) if out else None:
         destination.check()
     unlabelled = with_settings(load_decoder(model), {"text.times": "predicted"}, FREE_TO_DECODE)
     decoder = with_settings(unlabelled, overrides, FREE_TO_DECODE)

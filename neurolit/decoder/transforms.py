@@ -15,7 +15,7 @@ from ..core.device import choose_compute
 from ..core.errors import InputError
 from ..data.manifest import Facts, Manifest, Trial, parse_facts
 from ..data.unlabelled import WholeRecordings
-from .decoded import describe_candidates
+from .candidates import describe_candidates
 from .identity import model_for
 from .new_data import open_trials, windows_for
 from .state import DecoderState
@@ -70,6 +70,6 @@ def embed_speech(decoder: DecoderState, speech: Any, rate: float | None) -> Stre
     trial = Trial(
         "-", "-", "speech", features_rate=rate if column == "features" else None, **columns
     )
-    (described,) = describe_candidates(decoder, Manifest(Facts(), (trial,)), []).targets
+    (described,) = describe_candidates(decoder, Manifest(Facts(), (trial,)), []).windows.targets
     compute = choose_compute(decoder.recipe.training.precision)
     return _timed(speech_stream(decoder.model, described, compute), decoder)

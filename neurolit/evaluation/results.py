@@ -28,12 +28,12 @@ if TYPE_CHECKING:  # reading results needs no study
     from neurolit.training.preparation import Plan
 
 # %% ../../nbs/09_evaluation/08_results.ipynb #25318d87
-def write_csv(table: pd.DataFrame, path: Path) -> None:
+def write_csv(table: pd.DataFrame, path: Path, digits: int = 6) -> None:
     """Write a table in which no text can run as a formula."""
     write_text(
         path,
         table.replace(r"^([=+\-@\t\r])", r"'\1", regex=True).to_csv(
-            index=False, float_format="%.6g"
+            index=False, float_format=f"%.{digits}g"
         ),
     )
 

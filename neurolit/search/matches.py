@@ -6,20 +6,38 @@
 __all__ = ['best_matches']
 
 # %% ../../nbs/08_search/03_matches.ipynb #a7fae54d
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
+import torch
+from torch import Tensor
 
 from ..core.device import Compute
 from ..core.errors import InputError
 from ..core.progress import progress
 from ..data.windows import Windows
 from ..models.model import Model
-from ..training.batches import Feed
-from ..training.scoring import score_blocks
+from ..training.batches import Feed, chunks
+from ..training.scoring import Candidates, predict
 
 # %% ../../nbs/08_search/03_matches.ipynb #76926f20
+def _best(model: Model, predictions: Tensor, pool: Candidates, top: int) -> tuple[Tensor, Tensor]:
+    """Return the scores and the indices of each prediction's best candidates, best first."""
+    scores, indices, first = [], [], 0
+    for block in progress(pool, "Matching", "block"):
+        some = model.score(predictions, block)
+        if not some.isfinite().all():
+            raise InputError(
+                "the model's scores are not finite. Its training failed; train it again."
+            )
+        kept = some.topk(min(top or len(block), len(block)))
+        scores.append(kept.values.cpu())
+        indices.append(kept.indices.cpu() + first)
+        first += len(block)
+    best = torch.cat(scores, dim=1).topk(min(top or first, first))
+    return best.values, torch.cat(indices, dim=1).gather(1, best.indices)
+
+# %% ../../nbs/08_search/03_matches.ipynb #49ce30e5
+@torch.no_grad()
 def best_matches(
     model: Model, windows: Windows, speech: Windows, top: int, compute: Compute
 ) -> pd.DataFrame:
@@ -29,17 +47,16 @@ def best_matches(
     -------
     The `window` and `segment`, as rows of their tables, with the `rank` from 1 and the `score`.
     """
-    paired = replace(windows, segments=speech.segments, targets=speech.targets)
-    feed, tables = Feed(paired, model.blueprint.listeners, compute.device), []
-    blocks = score_blocks(model.to(compute.device), feed, np.arange(len(speech.segments)), compute)
-    for rows, scores in progress(blocks, "Matching", "block"):
-        if not scores.isfinite().all():
-            raise InputError(
-                "the model's scores are not finite. Its training failed; train it again."
-            )
-        ordered = scores.sort(dim=1, descending=True, stable=True)
-        best, segments = (each[:, : top or None].numpy() for each in ordered)
+    feed, tables = Feed(windows, model.to(compute.device).blueprint.listeners, compute.device), []
+    pool = Candidates(model, speech, np.arange(len(speech.segments)), compute)
+    for rows in chunks(len(feed), max(2**25 // (windows.length * model.shape.features), 1)):
+        best, segments = _best(model, predict(model, feed, rows, compute), pool, top)
         window, rank = np.meshgrid(rows, np.arange(best.shape[1]) + 1, indexing="ij")
-        columns = {"window": window, "rank": rank, "segment": segments, "score": best}
+        columns = {
+            "window": window,
+            "rank": rank,
+            "segment": segments.numpy(),
+            "score": best.numpy(),
+        }
         tables.append(pd.DataFrame({name: values.ravel() for name, values in columns.items()}))
     return pd.concat(tables, ignore_index=True)
