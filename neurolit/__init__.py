@@ -37,6 +37,7 @@ _HOMES = {
     "run": "reports.run",
     "run_batch": "experiments.scheduler",
     "simulate": "simulation.simulate",
+    "transcribe": "data.transcribing",
 }
 
 # %% ../nbs/16_cli/03_api.ipynb #4f11809e

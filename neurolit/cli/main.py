@@ -24,6 +24,7 @@ from neurolit.cli.arguments import (
     add_reproduce,
     add_run,
     add_simulate,
+    add_transcribe,
 )
 from ..core.errors import InputError
 
@@ -164,6 +165,14 @@ def _decode(arguments: Namespace) -> None:
     print(f"{decoded}\n\nResults: {os.path.join(arguments.out, name)}")
 
 # %% ../../nbs/16_cli/02_main.ipynb #736831c8
+def _transcribe(arguments: Namespace) -> None:
+    from neurolit.data.transcribing import transcribe
+
+    options = {name: getattr(arguments, name) for name in ("language", "model", "lenient")}
+    transcribe(arguments.sounds, arguments.out, **options)
+    print(f"Word times: {arguments.out}")
+
+
 def _template(arguments: Namespace) -> None:
     from neurolit.reports.rendering import TEMPLATES
 
@@ -205,6 +214,7 @@ def _parser() -> ArgumentParser:
     demo.add_argument("--overwrite", action="store_true", help="replace an earlier demo's results")
     add_simulate(command(_simulate, "write a simulated study as real files with a manifest"))
     add_fetch(command(_fetch, "download a public data set"))
+    add_transcribe(command(_transcribe, "time the words of sounds, with or without their text"))
     add_check(command(_check, "validate and summarise a study"))
     add_run(command(_run, "train, test and report"))
     adapt = command(_adapt, "specialise a saved model to a new listener")

@@ -30,7 +30,7 @@ def _whole_model(kind: Any, name: str, **options: Any) -> Any:
 def load_pretrained(loader: str, name: str, setting: str, **options: Any) -> Any:
     """Call `from_pretrained` of the transformers class `loader`.
 
-    `setting` is the recipe key that chose `name`, for the error message.
+    `setting` is the recipe key, or the option, that chose `name`, for the error message.
     """
     import transformers
 
@@ -43,10 +43,11 @@ def load_pretrained(loader: str, name: str, setting: str, **options: Any) -> Any
             return _whole_model(kind, name, **options)
         return kind.from_pretrained(name, **options)
     except (OSError, ValueError, RuntimeError, SafetensorError) as error:
+        option = f"{setting} " if setting.startswith("--") else f"--set {setting}="
         raise InputError(
             f"the model {name!r} could not be loaded: {str(error).strip().splitlines()[0]} "
             f"Check the name and the network, or name another model or a folder with "
-            f"--set {setting}=NAME."
+            f"{option}NAME."
         ) from None
 
 # %% ../../nbs/01_core/08_pretrained.ipynb #6bbda968

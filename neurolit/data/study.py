@@ -71,7 +71,10 @@ def _with_takes_merged(named: dict[str, Stimulus]) -> dict[str, Stimulus]:
 
 
 def read_stimuli(
-    trials: Sequence[Trial], problems: Problems, rooms: Mapping[str, Sequence[float]] | None = None
+    trials: Sequence[Trial],
+    problems: Problems,
+    rooms: Mapping[str, Sequence[float]] | None = None,
+    language: str = "en",
 ) -> dict[str, Stimulus]:
     """Return the stimulus that each name in `trials` stands for."""
     described: dict[tuple[object, ...], Trial] = {}
@@ -88,7 +91,7 @@ def read_stimuli(
         with problems.at(trial.place):
             if not trial.stimulus:
                 raise InputError("stimulus is empty. Name what was heard in a column 'stimulus'.")
-            stimulus = Stimulus(trial)
+            stimulus = Stimulus(trial, language)
             stimulus = by_content.setdefault(stimulus.content, stimulus)
             earlier = named.setdefault(trial.stimulus, stimulus)
             if earlier is not stimulus and not is_same_take(earlier, stimulus):
@@ -105,7 +108,7 @@ def _hear(
     """Return the trials that are in order, and their stimuli under every name that they have."""
     trials, facts, presentations = placed(manifest.trials), manifest.facts, []
     found = find_onsets(trials, facts.montage, problems)
-    named = read_stimuli(trials, problems, rooms_of(found))
+    named = read_stimuli(trials, problems, rooms_of(found), facts.language)
     notes += sorted({stimulus.note for stimulus in named.values()} - {""})
     for trial, recording, onset in found:
         with problems.at(trial.place):

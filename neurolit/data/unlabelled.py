@@ -77,7 +77,7 @@ class Candidates(Study):
         self.facts, self.notes, self.presentations = manifest.facts, [], []
         rows = [trial for trial in placed(manifest.trials) if trial.stimulus or trial.is_described]
         trials = sorted(rows, key=lambda trial: trial.stimulus)
-        named = read_stimuli(trials, problems := Problems())
+        named = read_stimuli(trials, problems := Problems(), language=self.facts.language)
         problems.raise_any()
         if not named:
             raise InputError(f"{self.name!r} names no stimulus. Fill the column 'stimulus'.")

@@ -7,7 +7,6 @@ __all__ = ['text_search', 'settle_times', 'text_table']
 
 # %% ../../nbs/11_decoder/12_decoded_text.ipynb #3ce107e4
 from collections.abc import Mapping
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -16,6 +15,7 @@ from ..core.device import Compute
 from ..core.errors import InputError, Problems
 from ..core.progress import log
 from ..data.layout import frames_of
+from ..data.stimuli import read_words
 from ..data.unlabelled import Unlabelled
 from ..data.windows import Windows
 from .compatibility import check_width, match_sensors
@@ -27,7 +27,6 @@ from neurolit.decoder.new_data import (
 from .state import DecoderState
 from ..features.targets import make_unit_features
 from ..features.word_targets import part_units
-from ..readers.transcripts import read_transcript
 from ..search.text_search import BeamSearch
 from ..search.timelines import predict_timeline
 from ..search.word_timing import find_times
@@ -65,12 +64,11 @@ def settle_times(
                 match_sensors(study, timer, decoder.origin)
         return problems.raise_any()
     for presentation in study.presentations:
-        if (words := presentation.trial.words) is None:
+        if presentation.trial.words is None:
             raise InputError(
                 f"{presentation.trial.place}: times=given needs words. Fill that column."
             )
-        is_file = isinstance(words, str | Path)
-        presentation.stimulus.words = read_transcript(Path(words)) if is_file else words
+        presentation.stimulus.words = read_words(presentation.trial, decoder.words.language)
 
 # %% ../../nbs/11_decoder/12_decoded_text.ipynb #b07790ee
 def text_table(
