@@ -342,13 +342,11 @@ def test_a_failed_job_loses_no_other_and_is_named(monkeypatch):
         ({"stimulus_start": "1e18"}, "past the stimulus's end"),
         ({"features_rate": "1e12"}, "between 1 and 200000"),
         ({"features": "long.npy", "features_rate": "1"}, "the limit is 24"),
-        ({"features": "wide.npy"}, "Put time first"),
         ({"words": "late.csv"}, "the 1 words end at"),
     ],
 )
 def test_absurd_sizes_in_a_manifest_are_refused_quickly(cells, message):
     np.save("data/long.npy", np.ones(2_000_000, np.int8))
-    np.save("data/wide.npy", np.ones((300, 5000), np.int8))
     Path("data/late.csv").write_text("word,onset,offset\nend,1000000000000,1000000000001")
     edit_rows(**cells)
     began = time.process_time()

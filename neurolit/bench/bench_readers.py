@@ -75,7 +75,7 @@ def _plain_audio(path: Path) -> Array:
 
 def sounds(folder: Path, size: str, seconds: int, rounds: int) -> Iterator[Measurement]:
     """Time a sound as WAV and as FLAC, and as many seconds of 1024 ready features."""
-    samples = 0.1 * _slow_noise(seconds, 2, 4000, 44_100)
+    samples = 0.1 * _slow_noise(seconds, 1, 4000, 44_100) * [1, 0.8]
     for ending in ("wav", "flac"):
         soundfile.write(path := folder / f"{size}.{ending}", samples, 44_100)
         sides = partial(read_audio, path), partial(_plain_audio, path)

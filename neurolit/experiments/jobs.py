@@ -90,10 +90,9 @@ def copy_model(job: Job) -> str:
     source, output, own = job.source.output.path(job.source.work), job.output, job.work
     config = json.loads((source / "config.json").read_bytes())
     config["recipe"] = portable(output.plan.recipe).model_dump()
-    output.claim()
     with output.lock(own.name):
         if not output.has(own):
-            with output.owner.writing(output.path(own)) as draft:
+            with output.adding(output.path(own)) as draft:
                 shutil.copytree(source, draft)
                 (draft / "config.json").write_text(json.dumps(config))
     return f"{own.name} is shared with {job.source.output.folder.name}"

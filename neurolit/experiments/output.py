@@ -9,10 +9,10 @@ __all__ = ['fingerprint', 'default_folder', 'Folder', 'Output']
 import json
 import platform
 import shutil
-from collections.abc import Collection
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
-from functools import cache
+from functools import cache, partial
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
@@ -23,6 +23,7 @@ from safetensors import SafetensorError, safe_open
 
 from ..core.cache import digest, file_digest, file_label
 from ..core.errors import InputError
+from ..core.files import drafting
 from ..core.ownership import Owner
 from ..core.plugins import plugin_version
 from ..core.settings import load_settings
@@ -172,8 +173,8 @@ class Folder:
         (self.folder / ".locks").mkdir(parents=True, exist_ok=True)
         return FileLock(self.folder / ".locks" / name)
 
-    def claim(self) -> None:
-        """Make the folder this experiment's."""
+    def claim(self, place: Callable[[], None] = lambda: None) -> None:
+        """Make the folder this experiment's, and `place` a result before another can take it."""
         with self.lock("folder"):
             if not self.is_ours():
                 _clear(self.owner)
@@ -184,6 +185,15 @@ class Folder:
                 resolved = self.plan.recipe.model_dump() | {"versions": _versions()}
                 with self.owner.writing(path) as draft:
                     draft.write_bytes(tomli_w.dumps(resolved).encode())
+            place()
+
+    @contextmanager
+    def adding(self, path: Path) -> Iterator[Path]:
+        """Yield a draft of a result, which becomes `path` if the folder is still this experiment's."""
+        self.claim()
+        with drafting(path) as draft:
+            yield draft
+            self.claim(partial(self.owner.place, draft, path))
 
     def write(self, path: Path, content: dict[str, Any]) -> None:
         """Write one of the folder's JSON files."""
@@ -218,8 +228,8 @@ class Output(Folder):
 
     def add(self, test: Test, outcome: Outcome) -> None:
         """Store the outcome of `test`."""
-        self.claim()
-        self.write(self.path(test), outcome)
+        with self.adding(self.path(test)) as draft:
+            write_versioned(draft, RESULTS_FORMAT, outcome)
 
     def finish(self) -> Results:
         """Bring the tables up to date, and return the results."""

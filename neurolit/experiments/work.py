@@ -69,8 +69,7 @@ class Work:
         with output.lock(spec.name):
             if not output.has(spec):
                 decoder = self.train(spec, checkpoint)
-                output.claim()
-                with output.owner.writing(output.path(spec)) as draft:
+                with output.adding(output.path(spec)) as draft:
                     decoder.write(draft)
             shutil.rmtree(checkpoint.parent, ignore_errors=True)
         return read_state(output.path(spec))

@@ -133,7 +133,7 @@ class _Submitted:
         return DelayedSubmission(self)
 
 # %% ../../nbs/12_experiments/09_workers.ipynb #7a92163b
-_LONG = {"A": "account", "C": "constraint", "c": "cpus-per-job", "G": "gpus", "J": "job-name"}
+_LONG = {"A": "account", "C": "constraint", "c": "cpus-per-task", "G": "gpus", "J": "job-name"}
 _LONG |= {"L": "licenses", "M": "clusters", "N": "nodes", "n": "ntasks", "p": "partition"}
 _LONG |= {"q": "qos", "t": "time", "w": "nodelist", "x": "exclude"}
 
@@ -174,7 +174,7 @@ def _parameters(options: dict[str, str | bool]) -> dict[str, Any]:
     cpus = options.get("cpus_per_task")
     return {
         "time": shortest,
-        "srun_args": [f"--cpus-per-job={cpus}"] if cpus else [],
+        "srun_args": [f"--cpus-per-task={cpus}"] if cpus else [],
         "additional_parameters": options | {"time": asked},
     }
 
