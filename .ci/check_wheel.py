@@ -115,7 +115,9 @@ def use(home, site, work):
     neurolit(
         "run", "demo/study/manifest.toml", "--recipe", "ridge", "--subject", "01", "--out", "run"
     )
-    run(home / "bin/python", "-c", "import neurolit as n; n.load_decoder('eeg-envelope')", **options)
+    run(
+        home / "bin/python", "-c", "import neurolit as n; n.load_decoder('eeg-envelope')", **options
+    )
     for page in ("demo/group.html", "run/group.html", "run/listener-01.html"):
         if "<img" not in (work / page).read_text(encoding="utf-8"):
             sys.exit(f"{page} has no figure.")

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from scipy.ndimage import uniform_filter1d
+from scipy.signal import oaconvolve
 
 from ..core.cache import Array
 
@@ -54,7 +55,8 @@ def make_query(stream: Array, rate: float) -> Query:
     """Prepare the brain's `stream`, shape (frames, features), which is zero in bad spans."""
     usable = stream.any(axis=1)
     centred = _less_local_mean(stream, rate) * usable[:, None]
-    axes = np.linalg.eigh(centred.T @ centred)[1][:, ::-1][:, :COMPONENTS].astype(np.float32)
+    variances, axes = (each[..., ::-1] for each in np.linalg.eigh(centred.T @ centred))
+    axes = axes[:, : min((variances >= variances[0] / 100).sum(), COMPONENTS)].astype(np.float32)
     values = _steadied(centred @ axes, usable, rate).astype(np.float32)
     return Query(values, usable, axes, _lagged_covariance(values, usable.sum(), rate), rate)
 
@@ -77,13 +79,16 @@ class Library:
 
 
 def _variances(values: Array, covariance: Array) -> Array:
-    speech, weight = torch.from_numpy(values.T)[None], torch.from_numpy(covariance)
-    filtered = torch.nn.functional.conv1d(speech, weight, padding="same")
-    return (speech * filtered).sum(dim=1)[0].numpy()
+    filtered = (
+        oaconvolve(values.T, row[:, ::-1], "same", axes=1).sum(axis=0) for row in covariance
+    )
+    return np.asarray(sum(own * each for own, each in zip(values.T, filtered, strict=True)))
 
 
 def make_library(streams: Iterable[Array], query: Query) -> Library:
     """Prepare the stream of each candidate, shape (frames, features)."""
-    each = [_less_local_mean(stream @ query.axes, query.rate) for stream in streams]
+    axes = torch.from_numpy(query.axes.copy())
+    projected = (torch.from_numpy(stream).float() @ axes for stream in streams)
+    each = [_less_local_mean(values.numpy(), query.rate) for values in projected]
     variances = [_variances(values, query.covariance) for values in each]
     return Library(np.concatenate(each), np.concatenate(variances), np.cumsum([0, *map(len, each)]))
