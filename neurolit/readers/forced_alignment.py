@@ -17,8 +17,8 @@ from .recognition import BLANK, FRAME_RATE, SYMBOLS, symbols_of
 
 # %% ../../nbs/02_readers/21_forced_alignment.ipynb #469a629b
 _STRAY = SYMBOLS  # the column of the stray state's cost
-_STRAY_FEE, _STRAY_COST = 10.0, 1.5
-_SKIP_FEE, _SKIP_COST = 20.0, 0.3
+_STRAY_FEE, _STRAY_COST = 10.0, 3.0
+_SKIP_FEE, _SKIP_COST = 20.0, 0.5
 
 
 @dataclass(frozen=True, eq=False)

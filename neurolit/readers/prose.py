@@ -11,6 +11,7 @@ import unicodedata
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -68,22 +69,28 @@ _SIGNS = {
 }
 
 
+def _roman(numeral: str) -> int:
+    values = [{"I": 1, "V": 5, "X": 10, "L": 50}[letter] for letter in numeral]
+    return sum(-a if a < b else a for a, b in pairwise([*values, 0]))
+
+# %% ../../nbs/02_readers/19_prose.ipynb #e9621112
 def spellings(word: str, language: str) -> tuple[str, ...]:
     """Return the ways in which `word` may be said, each as letters from a to z."""
-    word = unicodedata.normalize("NFKC", word[:_LONGEST]).lower()
+    word = unicodedata.normalize("NFKC", word[:_LONGEST])
+    if re.fullmatch("[IVXL]{2,}", word):
+        return (*spellings(str(_roman(word)), language), word.lower())
     form = next((f for sign, f in _SIGNS.get(language, {}).items() if sign in word), "{}")
-    parts = _NUMBER.split(word.strip("%$£€¥"))
+    parts = _NUMBER.split(word.lower().strip("%$£€¥"))
 
     def spell(way: str) -> str:
         said = [
             _say(p.replace(",", ""), way, language) if i % 2 else p for i, p in enumerate(parts)
         ]
-        return (
-            latin(form.format("".join(said)))[:_LONGEST] or "a"
-        )  # a word with no letter still needs a place
+        letters = latin(form.format("".join(said)))
+        return letters[:_LONGEST] or "a"  # a word with no letter still needs a place
 
     ways = ("CARDINAL", "YEAR", "ORDINAL", "DIGITS") if parts[1:] else ("CARDINAL",)
-    in_full = _SHORT_FORMS.get(language, {}).get(word, "").split()
+    in_full = _SHORT_FORMS.get(language, {}).get(word.lower(), "").split()
     return tuple(dict.fromkeys([*in_full, *map(spell, ways)]))
 
 # %% ../../nbs/02_readers/19_prose.ipynb #a07eb08a

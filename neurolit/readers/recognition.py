@@ -18,7 +18,6 @@ import numpy as np
 from ..core.cache import Array
 from ..core.errors import InputError
 from ..core.pretrained import load_pretrained, model_key
-from ..core.progress import progress
 from .prose import WORD, latin, spellings
 from .sound import AUDIO_RATE, sound_blocks
 
@@ -142,6 +141,7 @@ def _trimmed(word: str, start: int, stop: int, is_loud: Array) -> Timed:
     return word, first / FRAME_RATE, last / FRAME_RATE
 
 # %% ../../nbs/02_readers/20_recognition.ipynb #79eff60d
+_LEAD = 3  # frames by which attention precedes a word: the median over 105 English words
 _PROMPTS = {
     "zh": "以下是普通话的句子。"
 }  # "Mandarin sentences follow", to get simplified characters
@@ -174,7 +174,8 @@ def _hear_whisper(model: Any, processor: Any, piece: Array, language: str) -> He
     if len(prefix + tokens) >= min(len(level), model.config.max_target_positions):
         return spikes([], len(level))  # more than anybody says: it is repeating itself
     starts = warp(_attention(model, encoded, prefix + tokens, len(level))[len(prefix) - 1 :])
-    is_loud = level > 0.03 * np.quantile(level, 0.95)
+    starts = np.minimum(starts + _LEAD, len(level))
+    is_loud = level > 0.1 * np.quantile(level, 0.95)  # within 20 dB of the vowels
     timed = [
         _trimmed(w, starts[a], starts[b], is_loud) for w, (a, b) in zip(words, spans, strict=True)
     ]
@@ -230,7 +231,7 @@ def _listener(name: str, content: str, language: str) -> Callable[[Array], Heard
 def recognise(sound: Any, language: str, model: str) -> Heard:
     """Return what the pretrained `model` hears in `sound`, a file or a pair (samples, rate)."""
     costs, texts, key = [], [], model_key(model)
-    for piece in progress(pieces(sound_blocks(sound)), "Listening", "piece"):
+    for piece in pieces(sound_blocks(sound)):
         if not np.isfinite(piece).all():
             raise InputError("audio is not finite. Name the sound that was played.")
         is_silent = np.abs(piece).max() < 1e-4  # a model would make words up

@@ -14,6 +14,7 @@ import numpy as np
 
 from ..core.cache import Array
 from ..core.errors import InputError, unknown
+from ..core.progress import progress
 from .tables import file_and_key
 
 # %% ../../nbs/02_readers/03_sound.ipynb #47909089
@@ -135,7 +136,7 @@ def sound_seconds(source: Any) -> float:
 
 # %% ../../nbs/02_readers/03_sound.ipynb #3cdacc91
 def sound_blocks(source: Any) -> Iterator[Array]:
-    """Yield what `read_audio` returns, in blocks of about 10 s."""
+    """Yield what `read_audio` returns, in blocks of 10 s if it is long, and show the progress."""
     import soundfile
     import soxr
 
@@ -153,8 +154,10 @@ def sound_blocks(source: Any) -> Iterator[Array]:
     if file.channels > 1:
         weights = np.linalg.lstsq(excerpt, _mono(excerpt, rate, key.lower(), path.name)[0])[0]
     stream = soxr.ResampleStream(rate, AUDIO_RATE, 1)
-    for block in soundfile.blocks(path, size, dtype="float32", always_2d=True):
-        yield stream.resample_chunk(block @ weights.astype(np.float32))
+    with soundfile.SoundFile(path) as file:
+        for _ in progress(range(0, file.frames, size), path.name, "block"):
+            block = file.read(size, "float32", always_2d=True)
+            yield stream.resample_chunk(block @ weights.astype(np.float32))
     yield stream.resample_chunk(np.zeros(0, np.float32), last=True)
 
 

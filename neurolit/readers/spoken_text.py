@@ -46,7 +46,7 @@ def spoken_words(
         raise InputError(f"{text} holds no word. Write there what is said, or remove the file.")
     code = language_of(prose, language)
     name = str(model or default_model(code))
-    key = [1, content, code, model_key(name)]
+    key = [2, content, code, model_key(name)]
 
     def listen() -> tuple[Array, dict[str, Any]]:
         log.info("Listening for %s, in the language %r, with %s", text or "words", code, name)

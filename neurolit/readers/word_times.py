@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from functools import cached_property
-from itertools import groupby
+from itertools import compress, groupby
 
 import numpy as np
 
@@ -91,13 +91,30 @@ def place(words: Sequence[Word], costs: Array) -> Placed:
     spelled = list(map(reading, range(len(words))))
     return first if spelled == first.spelled else Placed(words, spelled, costs)
 
+# %% ../../nbs/02_readers/22_word_times.ipynb #5e73e8dc
+_PLAUSIBLE = 3.0  # a cost: one twentieth as likely as the model's choice
+
+
+def _agreement(placed: Placed) -> tuple[Array, Array]:
+    """Say which letters of the text are confirmed, and which heard ones are explained."""
+    frames, symbols = np.flatnonzero(placed.letters >= 0), symbols_of("".join(placed.spelled))
+    good = frames[placed.costs[frames, symbols[placed.letters[frames]]] < _PLAUSIBLE]
+    return np.isin(np.arange(len(symbols)), placed.letters[good]), np.isin(placed.heard, good)
+
+
+def _is_said(placed: Placed) -> Array:
+    lines = np.array([word.line for word in placed.words])
+    is_heading = np.array([word.is_heading for word in placed.words])
+    surplus = np.bincount(lines[placed.owners], _agreement(placed)[0] - 0.4)[lines]
+    return np.asarray((placed.spans[:, 1] > placed.spans[:, 0]) & ~(is_heading & (surplus < 0)))
+
 # %% ../../nbs/02_readers/22_word_times.ipynb #7bcc006e
 _TAIL = 0.18  # seconds from a word's last spike to its end, before a pause
 _PAUSE = 0.05  # a shorter silence belongs to the word
 
 
 def _transcript(placed: Placed) -> Transcript:
-    said = np.flatnonzero(placed.spans[:, 1] > placed.spans[:, 0])
+    said = np.flatnonzero(_is_said(placed))
     starts, stops = placed.spans[said].T / FRAME_RATE
     onsets = np.maximum(starts - SPIKE_LAG, np.arange(len(said)) / 100)  # apart, even at 0 s
     following = np.r_[onsets[1:], len(placed.costs) / FRAME_RATE - 1 / FRAME_RATE]
@@ -109,7 +126,6 @@ def _transcript(placed: Placed) -> Transcript:
     )
 
 # %% ../../nbs/02_readers/22_word_times.ipynb #83b7fc61
-_PLAUSIBLE = 3.0  # a cost: one twentieth as likely as the model's choice
 _SLIP, _TITLE, _SIGN_OFF = 18, 60, 30  # letters
 
 
@@ -122,13 +138,6 @@ def _long_runs(steps: Array) -> Iterator[tuple[int, int]]:
         if tally[start:stop].max() >= _SLIP:
             yield start, start + int(tally[start:stop].argmax())
 
-
-def _agreement(placed: Placed) -> tuple[Array, Array]:
-    """Say which letters of the text are confirmed, and which heard ones are explained."""
-    frames, symbols = np.flatnonzero(placed.letters >= 0), symbols_of("".join(placed.spelled))
-    good = frames[placed.costs[frames, symbols[placed.letters[frames]]] < _PLAUSIBLE]
-    return np.isin(np.arange(len(symbols)), placed.letters[good]), np.isin(placed.heard, good)
-
 # %% ../../nbs/02_readers/22_word_times.ipynb #c17082f3
 def _quote(words: Sequence[Word]) -> str:
     texts = [word.text for word in words]
@@ -136,14 +145,12 @@ def _quote(words: Sequence[Word]) -> str:
 
 
 def _unspoken(placed: Placed, confirmed: Array) -> Iterator[tuple[int, str]]:
-    is_heading = np.array([word.is_heading for word in placed.words])[placed.owners]
-    for run in _long_runs(np.where(confirmed, -1, ~is_heading)):
+    is_sure = np.array([not (word.is_heading or word.spellings[1:]) for word in placed.words])
+    for run in _long_runs(np.where(confirmed, -1, is_sure[placed.owners])):
         first, last = placed.owners[list(run)]
         words = placed.words[first : last + 1]
-        yield (
-            placed.spans[first].min(),
-            f"the sound does not have {_quote(words)} (line {words[0].line})",
-        )
+        what = f"the sound does not have {_quote(words)} (line {words[0].line})"
+        yield placed.spans[first].min(), what
 
 
 def _unwritten(placed: Placed, explained: Array) -> Iterator[tuple[int, str]]:
@@ -169,15 +176,20 @@ def mismatches(placed: Placed) -> list[str]:
     share = confirmed[is_body | confirmed | ~is_body.any()].mean()
     found = sorted([*_unspoken(placed, confirmed), *_unwritten(placed, explained)])
     if share < 0.5 and (not found or explained.sum() <= 0.3 * len(explained)):
-        found = [
-            (
-                0,
-                f"the sound does not have {_quote(placed.words)}; it may be another text or language",
-            )
-        ]
+        doubt = "it may be another text or language"
+        found = [(0, f"the sound does not have {_quote(placed.words)}; {doubt}")]
     return [f"at {frame / FRAME_RATE:.1f} s {what}" for frame, what in found]
 
+# %% ../../nbs/02_readers/22_word_times.ipynb #8b4bb546
+def _warn_of_omissions(placed: Placed, timed: Transcript, name: str) -> None:
+    start, stop = timed.onsets[0], timed.offsets[-1]
+    before, upto = placed.heard.searchsorted([start * FRAME_RATE, stop * FRAME_RATE])
+    if max(before, len(placed.heard) - upto) >= _SLIP:
+        log.warning("%s covers %.1f to %.1f s. The speech outside has no times.", name, start, stop)
+    if unsaid := list(compress(placed.words, ~_is_said(placed))):
+        log.warning("%s: left out as not spoken: %s", name, _quote(unsaid))
 
+# %% ../../nbs/02_readers/22_word_times.ipynb #e7e1b7ae
 def time_words(words: Sequence[Word], costs: Array, name: str, lenient: bool = False) -> Transcript:
     """Return the times of `words`, the text `name`. Unless `lenient`, refuse where they are not said."""
     placed = place(words, costs)
@@ -191,12 +203,5 @@ def time_words(words: Sequence[Word], costs: Array, name: str, lenient: bool = F
         )
     if found:
         log.warning("%s", fault)
-    ends = placed.heard.searchsorted(np.array([timed.onsets[0], timed.offsets[-1]]) * FRAME_RATE)
-    if not found and max(ends[0], len(placed.heard) - ends[1]) >= _SLIP:
-        span = f"{timed.onsets[0]:.1f} to {timed.offsets[-1]:.1f} s"
-        log.warning(
-            "%s is spoken from %s. The speech outside that was taken for a title.", name, span
-        )
-    if unsaid := [w for w, (a, b) in zip(words, placed.spans, strict=True) if b <= a]:
-        log.warning("%s: left out as not spoken: %s", name, _quote(unsaid))
+    _warn_of_omissions(placed, timed, name)
     return timed
