@@ -14,7 +14,7 @@ import pandas as pd
 
 from ..core.cache import Array
 from ..core.device import Compute
-from ..core.errors import InputError
+from ..core.errors import InputError, listed
 from ..core.progress import progress
 from ..data.layout import Layout
 from ..data.manifest import Manifest
@@ -66,7 +66,7 @@ def describe_candidates(
     known = {part.stimulus for part in decoder.origin.heard_among(study, study.parts)}
     if known:
         notes.append(
-            f"The model was trained on {', '.join(sorted(known))}: matches there test nothing."
+            f"The model was trained on {listed(sorted(known), 8)}: matches there test nothing."
         )
     windows = Windows(
         pd.DataFrame(), layout.segments, [], study.parts, targets, (), layout.recipe, {}

@@ -12,7 +12,8 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from scipy.ndimage import uniform_filter1d
-from scipy.signal import oaconvolve
+from torch import Tensor
+from torch.nn.functional import pad
 
 from ..core.cache import Array
 
@@ -78,11 +79,14 @@ class Library:
         )
 
 
-def _variances(values: Array, covariance: Array) -> Array:
-    filtered = (
-        oaconvolve(values.T, row[:, ::-1], "same", axes=1).sum(axis=0) for row in covariance
-    )
-    return np.asarray(sum(own * each for own, each in zip(values.T, filtered, strict=True)))
+def _variances(values: Array, spectra: Tensor) -> Array:
+    """Return $v$. The sum over lags is a product with the `spectra` of $R$, a stretch at a time."""
+    size = 2 * (len(spectra) - 1)
+    step, speech = 3 * size // 4, torch.from_numpy(values)
+    padded = pad(speech, (0, 0, size // 8, size))
+    stretches = torch.fft.rfft(padded.unfold(0, size, step))
+    filtered = torch.fft.irfft(torch.einsum("fab,nbf->naf", spectra, stretches))
+    return (filtered[..., :step].mT.flatten(0, 1)[: len(speech)] * speech).sum(dim=1).numpy()
 
 
 def make_library(streams: Iterable[Array], query: Query) -> Library:
@@ -90,5 +94,7 @@ def make_library(streams: Iterable[Array], query: Query) -> Library:
     axes = torch.from_numpy(query.axes.copy())
     projected = (torch.from_numpy(stream).float() @ axes for stream in streams)
     each = [_less_local_mean(values.numpy(), query.rate) for values in projected]
-    variances = [_variances(values, query.covariance) for values in each]
+    covariance = torch.from_numpy(query.covariance)
+    spectra = torch.fft.rfft(covariance, 4 * (covariance.shape[2] - 1)).conj().permute(2, 0, 1)
+    variances = [_variances(values, spectra) for values in each]
     return Library(np.concatenate(each), np.concatenate(variances), np.cumsum([0, *map(len, each)]))
