@@ -24,6 +24,11 @@ def test_demo_downloads_nothing_and_names_its_report(tmp_path):
     means = results.groupby("condition").value.mean()
     assert means["real"] > 0.85 and abs(means[["shifted", "noise"]] - 0.5).max() < 0.05
 
+    page = tmp_path / done.stdout.partition("Open the page: ")[2].splitlines()[0]
+    (found,) = pd.read_csv(page.with_name("passages.csv")).itertuples()
+    assert found.stimulus in found.recording and f"heard {found.stimulus} from" in done.stdout
+    assert "Simulated listeners" in page.read_text(encoding="utf-8")
+
 
 def set_cell(column, value):
     def change(table):

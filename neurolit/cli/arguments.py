@@ -67,10 +67,30 @@ def add_reproduce(command: ArgumentParser) -> None:
     command.add_argument("--dry-run", action="store_true", help="only list the jobs and their cost")
 
 # %% ../../nbs/16_cli/01_arguments.ipynb #04702595
+def _add_facts(command: ArgumentParser) -> None:
+    command.add_argument(
+        "--montage",
+        metavar="NAME|FILE",
+        help="the cap, such as biosemi64, if the file has no positions",
+    )
+    command.add_argument(
+        "--drop-channels",
+        type=lambda text: [name.strip() for name in text.split(",") if name.strip()],
+        action="extend",
+        default=[],
+        metavar="A,B",
+        help="channels to leave out, such as a copy of the sound",
+    )
+    command.add_argument("--line-frequency", type=float, metavar="HZ", help="of the mains")
+
+# %% ../../nbs/16_cli/01_arguments.ipynb #b9095752
 def add_model(command: ArgumentParser, subject: str, out: str) -> None:
     """Add the arguments of a command that takes a saved model."""
-    command.add_argument("model", metavar="MODEL", help="models/NAME of a run, or what adapt wrote")
-    _add_study(command)
+    command.add_argument(
+        "model", metavar="MODEL", help="eeg-envelope, models/NAME of a run, or what adapt wrote"
+    )
+    _add_study(command, "+", f"{_MANIFEST}; or recordings, or a folder of them")
+    _add_facts(command)
     _add_output(command, subject, out, required=True)
     command.add_argument(
         "--identity",
@@ -82,11 +102,15 @@ def add_model(command: ArgumentParser, subject: str, out: str) -> None:
 
 def add_decode(command: ArgumentParser) -> None:
     """Add the arguments of `decode`."""
-    add_model(command, "decode only these", "receives matches.csv or text.csv")
+    add_model(
+        command,
+        "decode only these; or who listened, with no manifest",
+        "receives decoded.html and the tables",
+    )
     command.add_argument(
         "--candidates",
-        metavar="MANIFEST",
-        help="the speech to match; without it, a word model writes text",
+        metavar="SOUNDS|MANIFEST",
+        help="a folder of sounds, one sound, or a manifest; without it, a word model writes text",
     )
     command.add_argument(
         "--top", type=int, default=10, metavar="N", help="matches for each window (10); 0 for all"

@@ -43,17 +43,26 @@ def _common(arguments: Namespace) -> dict[str, Any]:
     }
 
 
-def _announce(results: Any) -> None:
+def _announce(results: Any, *more: str) -> None:
     report = results.folder / "group.html"
-    print(f"{results}\n\nResults: {results.folder / 'results.csv'}")
+    print(results, *more, f"Results: {results.folder / 'results.csv'}", sep="\n\n")
     if report.exists():
         print(f"Open the report: {report}")
 
 # %% ../../nbs/16_cli/02_main.ipynb #4fb6d6cd
 def _demo(arguments: Namespace) -> None:
-    from neurolit.cli.demo import demo
+    from neurolit.cli.demo import LOCATED, demo, locate_held_out
+    from neurolit.decoder.decoding import PAGE
 
-    _announce(demo(arguments.kind, arguments.out, arguments.overwrite))
+    results = demo(arguments.kind, arguments.out, arguments.overwrite)
+    if arguments.kind == "text":
+        return _announce(results)
+    _announce(
+        results,
+        "Which story is in a recording with no label? The model knows neither it nor the listener.\n"
+        f"Answer (simulated): {locate_held_out(results).answer}\n"
+        f"Open the page: {results.folder / LOCATED / PAGE}",
+    )
 
 
 def _simulate(arguments: Namespace) -> None:
@@ -144,25 +153,32 @@ def _reproduce(arguments: Namespace) -> None:
         raise InputError(*found.failures)
 
 # %% ../../nbs/16_cli/02_main.ipynb #bfbd5442
+def _model_options(arguments: Namespace) -> dict[str, Any]:
+    names = ("model", "out", "identity", "montage", "drop_channels", "line_frequency")
+    given = arguments.manifest
+    options = {"manifest": given if len(given) > 1 else given[0], **_common(arguments)}
+    return options | {name: getattr(arguments, name) for name in names}
+
+
 def _adapt(arguments: Namespace) -> None:
     if len(arguments.subject) > 1:
         raise InputError("adapt takes one listener. Run it once for each --subject.")
     from neurolit.decoder.decoder import adapt
 
-    options = {"identity": arguments.identity, **_common(arguments)}
     subject = arguments.subject[0] if arguments.subject else None
-    print(adapt(arguments.model, arguments.manifest, arguments.out, subject=subject, **options))
+    print(adapt(subject=subject, **_model_options(arguments)))
     print(f"\nModel: {arguments.out}")
 
 
 def _decode(arguments: Namespace) -> None:
     from neurolit.decoder.decoder import decode
+    from neurolit.decoder.decoding import PAGE
 
-    options = {name: getattr(arguments, name) for name in ("candidates", "top", "identity")}
-    options |= {"subjects": arguments.subject, **_common(arguments)}
-    decoded = decode(arguments.model, arguments.manifest, arguments.out, **options)
+    options = {"candidates": arguments.candidates, "top": arguments.top}
+    decoded = decode(subjects=arguments.subject, **options, **_model_options(arguments))
     name = "text.csv" if decoded.passages is None else "passages.csv"
-    print(f"{decoded}\n\nResults: {os.path.join(arguments.out, name)}")
+    table, page = (os.path.join(arguments.out, each) for each in (name, PAGE))
+    print(decoded.printed(f"Results: {table}", f"Open the page: {page}"))
 
 # %% ../../nbs/16_cli/02_main.ipynb #736831c8
 def _transcribe(arguments: Namespace) -> None:
@@ -219,7 +235,7 @@ def _parser() -> ArgumentParser:
     add_run(command(_run, "train, test and report"))
     adapt = command(_adapt, "specialise a saved model to a new listener")
     add_model(adapt, "the listener, where the manifest has several", "becomes the new model")
-    add_decode(command(_decode, "decode recordings with a saved model; no labels needed"))
+    add_decode(command(_decode, "find what was heard in a recording; no labels needed"))
     add_reproduce(command(_reproduce, "run a paper's whole study, and write one report"))
     template = command(_template, "print the path of a report template, for papermill")
     template.add_argument(

@@ -122,7 +122,11 @@ def check_speech(study: Study, blueprint: Blueprint, origin: Origin) -> None:
         with problems.at(f"{study.name}, stimulus {stimulus.name!r}"):
             if getattr(stimulus, target.column_of(stimulus)) is None:
                 needed = " or ".join(filter(None, [column, target.fallback]))
-                raise InputError(f"the model's target {name!r} needs {needed}. Fill that column.")
+                hint = " In a folder of sounds, `neurolit transcribe` can write them beside each."
+                raise InputError(
+                    f"the model's target {name!r} needs {needed}. Fill that column of a table of "
+                    f"the stimuli.{hint * target.is_words}"
+                )
             if (
                 column == "features"
                 and target in TARGETS.values()

@@ -24,6 +24,7 @@ from neurolit.decoder.new_data import (
     FREE_TO_DECODE,
     Trials,
     as_manifest,
+    with_facts,
     with_settings,
 )
 from .state import DECODER_FILES, DecoderState, Destination, read_state
@@ -208,6 +209,9 @@ def adapt(
     identity: Identity = "auto",
     overrides: Mapping[str, Any] | None = None,
     overwrite: bool = False,
+    montage: str | Path | None = None,
+    drop_channels: str | Sequence[str] = (),
+    line_frequency: float | None = None,
 ) -> Decoder:
     """Specialise a model to one listener, and save it as the folder `out` if one is named.
 
@@ -221,6 +225,8 @@ def adapt(
         Whether the model knows them already: by the evidence (`auto`), by `id`, or not (`new`).
     root, overrides, overwrite
         As for `run`. Only the settings in `FREE_TO_ADAPT` can change.
+    montage, drop_channels, line_frequency
+        As for `decode`.
 
     Returns
     -------
@@ -234,7 +240,8 @@ def adapt(
     if out:
         Destination(Path(out), DECODER_FILES, overwrite).check()
     decoder = with_settings(load_decoder(model), overrides, FREE_TO_ADAPT)
-    listed = as_manifest(manifest, root, "all")
+    listed = as_manifest(manifest, root, "all", subject or "")
+    listed = with_facts(listed, montage, drop_channels, line_frequency)
     adapted = Decoder(**vars(adapt_decoder(decoder, listed, subject, identity)))
     if out:
         adapted.save(out, overwrite)
@@ -253,19 +260,31 @@ def decode(
     identity: Identity = "auto",
     overrides: Mapping[str, Any] | None = None,
     overwrite: bool = False,
+    montage: str | Path | None = None,
+    drop_channels: str | Sequence[str] = (),
+    line_frequency: float | None = None,
 ) -> Decoded:
     """Decode the recordings of `manifest`, and write the result to the folder `out` if one is named.
 
     Parameters
     ----------
-    manifest, candidates
-        The recordings, and the speech to match them with: each a manifest, a `Study` or trials.
+    manifest
+        A recording, as a file or an `mne.io.Raw`; a folder or a list of them; or a manifest, a `Study`
+        or trials.
+    candidates
+        The speech that may have been heard: a sound, a folder or a list of them; or a manifest, a
+        `Study` or trials.
+    subjects
+        In a manifest, the listeners to decode. For plain recordings, who listened.
     top
         How many matches to keep for each window; 0 keeps all.
     identity
         Who is a listener whom the model knows: by the evidence (`auto`), by `id`, or nobody (`new`).
-    root, subjects, overrides, overwrite
+    root, overrides, overwrite
         As for `run`. Only the settings in `FREE_TO_DECODE` can change.
+    montage, drop_channels, line_frequency
+        As in a manifest: the cap's name or a file of positions, for recordings that have none; channels
+        to leave out; and the mains frequency in Hz.
 
     Returns
     -------
@@ -275,7 +294,7 @@ def decode(
 
     Examples
     --------
-    >>> neurolit.decode("anna", neurolit.Trial("anna", raw), candidates="stories.csv").passages
+    >>> neurolit.decode("eeg-envelope", raw, candidates="sounds", montage="biosemi64").passages
     """
     if top < 0:
         raise InputError(f"top is {top}. Give how many matches to keep, or 0 for all.")
@@ -283,4 +302,7 @@ def decode(
         destination.check()
     unlabelled = with_settings(load_decoder(model), {"text.times": "predicted"}, FREE_TO_DECODE)
     decoder = with_settings(unlabelled, overrides, FREE_TO_DECODE)
-    return decode_trials(decoder, manifest, destination, candidates, root, subjects, top, identity)
+    facts = {"montage": montage, "drop_channels": drop_channels, "line_frequency": line_frequency}
+    return decode_trials(
+        decoder, manifest, destination, candidates, root, subjects, top, identity, **facts
+    )

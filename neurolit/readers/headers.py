@@ -120,8 +120,8 @@ def pick_sensors(header: Header, wanted: str, excluded: list[str]) -> tuple[list
         raise InputError(
             f"{len(good) - len(placed)} of {len(good)} sensors have no position ({unplaced}). Set "
             'montage in the manifest to their cap, such as montage = "biosemi64" or '
-            '"colin27_1005", or to a file of positions.'
-            + "".join(f" {note}" for note in header.notes)
+            '"colin27_1005", or to a file of positions. `decode` and `adapt` also take it as '
+            "--montage (in Python, montage=)." + "".join(f" {note}" for note in header.notes)
         )
     if len({canonical_name(header.names[index]) for index in placed}) < len(placed):
         raise InputError("two sensors differ only in case or punctuation. Drop or rename one.")
