@@ -72,6 +72,7 @@ def transcribe(
         The folder that receives `STEM.tsv`, with the columns `word`, `onset` and `offset` (seconds).
     language
         A code such as `en` or `zh`. By default `zh` for a text in Chinese characters, and else `en`.
+        A sound that has no text and is not English has its language detected.
     model
         The hub name or folder of a CTC or Whisper model. By default `facebook/wav2vec2-base-960h`
         for English, and `openai/whisper-small` for other languages.
@@ -98,7 +99,9 @@ def transcribe(
             if path.is_dir():
                 raise InputError(f"this is a folder. Name its sounds, as in {path / '*.wav'}.")
             content, table = source_digest(sound), folder / f"{path.stem}.tsv"
-            words = spoken_words(sound, content, _text_beside(path), language, model, lenient)
+            words = spoken_words(
+                sound, content, _text_beside(path), language, model and str(model), lenient
+            )
             with Owner(folder, f"transcribe {content}").writing(table) as draft:
                 draft.write_text(_table(words), encoding="utf-8", newline="")
             log.info("%s: %d words", table, len(words))

@@ -4,13 +4,13 @@
 
 # %% auto #0
 __all__ = ['FRAME_RATE', 'BLANK', 'SYMBOLS', 'MAX_COST', 'SPIKE_LAG', 'Timed', 'Heard', 'symbols_of', 'spikes', 'pieces', 'warp',
-           'default_model', 'recognise']
+           'default_model', 'recognise', 'is_unsure', 'detect_language']
 
 # %% ../../nbs/02_readers/20_recognition.ipynb #609c972a
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from itertools import groupby
+from itertools import groupby, islice
 from typing import Any
 
 import numpy as np
@@ -182,12 +182,12 @@ def _hear_whisper(model: Any, processor: Any, piece: Array, language: str) -> He
     return spikes(timed, len(level), language)
 
 # %% ../../nbs/02_readers/20_recognition.ipynb #4a4a91b3
-_OPTION = "--model"
+_OPTION, _WHISPER = "--model", "openai/whisper-small"
 
 
 def default_model(language: str) -> str:
     """Return the name of the model that hears `language` unless another is chosen."""
-    return "facebook/wav2vec2-base-960h" if language == "en" else "openai/whisper-small"
+    return "facebook/wav2vec2-base-960h" if language == "en" else _WHISPER
 
 
 def _require_language(name: str, language: str, config: Any) -> None:
@@ -241,3 +241,21 @@ def recognise(sound: Any, language: str, model: str) -> Heard:
         costs.append(heard.costs.astype(np.float16))
         texts.append(heard.text)
     return Heard(np.concatenate(costs), " ".join(texts))
+
+# %% ../../nbs/02_readers/20_recognition.ipynb #ecf74b41
+def is_unsure(costs: Array) -> bool:
+    """Say whether most letters that were heard have a close runner-up."""
+    runners_up = np.sort(costs[costs.argmin(axis=1) != BLANK], axis=1)[:, 1]
+    return bool(np.sum(runners_up < MAX_COST / 2) > 0.6 * len(runners_up))
+
+
+def detect_language(sound: Any) -> str:
+    """Return the code of the language that Whisper hears in the loudest of the first pieces."""
+    load = partial(load_pretrained, name=_WHISPER, setting=_OPTION)
+    processor, piece = (
+        load("AutoProcessor"),
+        max(islice(pieces(sound_blocks(sound)), 3), key=np.std),
+    )
+    inputs = processor(piece, sampling_rate=AUDIO_RATE, return_tensors="pt").input_features
+    token = load("AutoModelForSpeechSeq2Seq").float().detect_language(inputs)
+    return str(processor.decode(token)).strip("<|>")

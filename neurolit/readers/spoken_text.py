@@ -18,12 +18,15 @@ from ..core.files import read_text
 from ..core.pretrained import model_key
 from ..core.progress import log
 from .prose import WORD, split_prose
-from .recognition import default_model, recognise
+from .recognition import Heard, default_model, detect_language, is_unsure, recognise
 from .transcripts import Transcript
 from .units import HAN, language_code
 from .word_times import time_words
 
 # %% ../../nbs/02_readers/23_spoken_text.ipynb #b550ddbb
+_VERSION = 2  # of what is cached
+
+
 def language_of(text: str, stated: str | None) -> str:
     """Return the code of the language in which `text` is spoken."""
     code = language_code(stated or "en")
@@ -32,6 +35,31 @@ def language_of(text: str, stated: str | None) -> str:
     )
 
 # %% ../../nbs/02_readers/23_spoken_text.ipynb #539e6b7e
+def _hear(sound: Any, content: str, language: str, model: str) -> Heard:
+    def listen() -> tuple[Array, dict[str, Any]]:
+        log.info("Listening in the language %r with %s", language, model)
+        heard = recognise(sound, language, model)
+        return heard.costs, {"text": heard.text}
+
+    costs, about = cached_array("heard", [_VERSION, content, language, model_key(model)], listen)
+    return Heard(np.asarray(costs), about["text"])
+
+# %% ../../nbs/02_readers/23_spoken_text.ipynb #3c2c8a25
+def _recognised(
+    sound: Any, content: str, language: str | None, model: str | None, lenient: bool
+) -> Transcript:
+    code = language_code(language or "en")
+    heard = _hear(sound, content, code, name := model or default_model(code))
+    if is_unsure(heard.costs) and not (language or model):
+        return _recognised(sound, content, detect_language(sound), None, lenient)
+    if not (words := split_prose(heard.text, code)) or (is_unsure(heard.costs) and not lenient):
+        raise InputError(
+            f"{name} hears no clear words in the language {code!r}. Give the right --language, or "
+            "another --model; --lenient keeps its guesses."
+        )
+    return time_words(words, heard.costs, "what was heard", lenient=True)
+
+# %% ../../nbs/02_readers/23_spoken_text.ipynb #49c6a33f
 def spoken_words(
     sound: Any,
     content: str,
@@ -45,22 +73,23 @@ def spoken_words(
     if text and not WORD.search(prose):
         raise InputError(f"{text} holds no word. Write there what is said, or remove the file.")
     code = language_of(prose, language)
-    name = str(model or default_model(code))
-    key = [2, content, code, model_key(name)]
-
-    def listen() -> tuple[Array, dict[str, Any]]:
-        log.info("Listening for %s, in the language %r, with %s", text or "words", code, name)
-        heard = recognise(sound, code, name)
-        return heard.costs, {"text": heard.text}
+    name = model or default_model(code)
 
     def compute() -> list[Any]:
-        costs, heard = cached_array("heard", key, listen)
-        if not (words := split_prose(prose or heard["text"], code)):
-            raise InputError(f"{name} hears no words. Check the sound, and --language.")
-        timed = time_words(
-            words, np.asarray(costs), str(text or "what was heard"), lenient or not text
-        )
+        if text:
+            costs = _hear(sound, content, code, name).costs
+            timed = time_words(split_prose(prose, code), costs, str(text), lenient)
+        else:
+            timed = _recognised(sound, content, language, model, lenient)
         return [timed.words, timed.onsets.tolist(), timed.offsets.tolist(), timed.dropped]
 
-    words, onsets, offsets, dropped = cached_json("word_times", [1, key, prose, lenient], compute)
+    key = [
+        _VERSION,
+        content,
+        prose,
+        code if text else [language, bool(model)],
+        model_key(name),
+        lenient,
+    ]
+    words, onsets, offsets, dropped = cached_json("word_times", key, compute)
     return Transcript(tuple(words), np.array(onsets), np.array(offsets), dropped)
