@@ -68,7 +68,7 @@ def settle_times(
             raise InputError(
                 f"{presentation.trial.place}: times=given needs words. Fill that column."
             )
-        presentation.stimulus.words = read_words(presentation.trial, decoder.words.language)
+        presentation.stimulus.words = read_words(presentation.trial, decoder.origin.language)
 
 # %% ../../nbs/11_decoder/12_decoded_text.ipynb #b07790ee
 def text_table(

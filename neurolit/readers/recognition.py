@@ -38,7 +38,7 @@ class Heard:
 
 def symbols_of(letters: str) -> Array:
     """Return the column of each of the letters a to z."""
-    return np.frombuffer(letters.encode(), np.uint8).astype(int) - ord("a") + 1
+    return np.array([ord(letter) - ord("a") + 1 for letter in letters], int)
 
 # %% ../../nbs/02_readers/20_recognition.ipynb #a1f48f9d
 def spikes(words: Iterable[Timed], frames: int, language: str = "en") -> Heard:

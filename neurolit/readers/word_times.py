@@ -50,14 +50,14 @@ class Placed:
         frames = np.flatnonzero(self.letters >= 0)
         edges = self.owners[self.letters[frames]].searchsorted(np.arange(len(self.words) + 1))
         spans = np.c_[np.r_[frames, len(self.costs)][edges[:-1]], np.r_[0, frames + 1][edges[1:]]]
-        for edge, run in groupby(np.flatnonzero(np.diff(edges) == 0), edges.item):
+        for edge, run in groupby(np.flatnonzero(np.diff(edges) == 0).tolist(), edges.item):
             skipped = [at for at in run if not self.words[at].is_heading]
             stop, start = spans[edges.searchsorted(edge)]
             between = self.heard[slice(*self.heard.searchsorted([start, stop]))]
             if skipped and len(between) >= 2 * len(skipped):
                 shares = np.array_split(between, len(skipped))
                 spans[skipped] = [(share[0], share[-1] + 1) for share in shares]
-        return spans
+        return np.asarray(spans)
 
     @cached_property
     def heard(self) -> Array:
@@ -120,7 +120,7 @@ def _transcript(placed: Placed) -> Transcript:
     following = np.r_[onsets[1:], len(placed.costs) / FRAME_RATE - 1 / FRAME_RATE]
     offsets = np.where(following < stops + _TAIL + _PAUSE, following, stops + _TAIL)
     unsaid = len(placed.words) - len(said)
-    words = tuple(placed.words[at].text for at in said)
+    words = tuple(placed.words[at].text for at in said.tolist())
     return Transcript(
         words, onsets.round(3), offsets.round(3), {"not spoken": unsaid} if unsaid else {}
     )
@@ -160,7 +160,7 @@ def _unwritten(placed: Placed, explained: Array) -> Iterator[tuple[int, str]]:
         steps[inside[-1] + 1 :] *= len(steps) - inside[-1] - 1 > _SIGN_OFF
     for run in _long_runs(steps):
         start, stop = placed.heard[list(run)]
-        before = placed.words[: np.count_nonzero(placed.spans.max(axis=1) <= start)][-5:]
+        before = placed.words[: int(np.sum(placed.spans.max(axis=1) <= start))][-5:]
         where = (
             f"after {_quote(before)} (line {before[-1].line})"
             if before
