@@ -79,6 +79,11 @@ class Windows:
         """The listeners who have a window here, sorted."""
         return sorted(self.table.subject.unique())
 
+    @property
+    def heard_targets(self) -> list[Array]:
+        """The targets of the parts that have a window here."""
+        return [self.targets[part] for part in self.segments.part[self.table.segment].unique()]
+
     def select(self, split: str | None = None, subjects: Collection[str] | None = None) -> Self:
         """Keep the windows of one split, of some listeners, or both."""
         table = self.table if split is None else self.table[self.table.split == split]

@@ -22,7 +22,7 @@ from ..data.study import Study
 from ..data.windows import Windows
 from ..datasets.opening import find_listener
 from .identity import Identity, model_for
-from .learning import specialise
+from .learning import fit_afresh, is_clearly_better, specialise
 from neurolit.decoder.new_data import (
     ids_in,
     open_trials,
@@ -119,18 +119,25 @@ def _scores(model: Model, windows: Windows, compute: Compute, /, **labels: str) 
     return pd.DataFrame(labels | row for row in score_rows([outcome]))
 
 # %% ../../nbs/11_decoder/11_adapting.ipynb #de0193bf
-def _gain(
-    before: Model, after: Model, prepared: Prepared, origin: Origin, compute: Compute
-) -> pd.DataFrame | None:
-    if not (held_out := _held_out(prepared, origin)):
-        return None
-    label, windows = held_out
-    if method_of(windows.recipe).refits and label.startswith("validation"):
+def _best_and_gain(
+    before: Model, adapted: DecoderState, prepared: Prepared, origin: Origin, compute: Compute
+) -> tuple[DecoderState, pd.DataFrame | None]:
+    """Return `adapted`, or a fresh fit that beats it, and the rows of `gain.csv`."""
+    label, windows = _held_out(prepared, origin) or ("", prepared.windows)
+    needs_twins = method_of(windows.recipe).refits and label.startswith("validation")
+    fresh, after = fit_afresh(adapted, prepared, compute, not needs_twins), adapted.model
+    if is_clearly_better(fresh, adapted, prepared):
+        log.info("A fresh fit to this listener validates better, and is kept instead")
+        adapted = fit_afresh(adapted, prepared, compute) if needs_twins else fresh
+        after = fresh.model
+    elif needs_twins:
         twin = deepcopy(before)
         after, _ = train_model(prepared.windows, windows.listeners, compute, twin, refit=False)
-    stages = {"before": before, "after": after}.items()
+    if not label:
+        return adapted, None
+    stages = {"before": before, "after": deepcopy(after), "fresh": deepcopy(fresh.model)}.items()
     tables = [_scores(m, windows, compute, held_out=label, model=stage) for stage, m in stages]
-    return pd.concat(tables, ignore_index=True)
+    return adapted, pd.concat(tables, ignore_index=True)
 
 # %% ../../nbs/11_decoder/11_adapting.ipynb #0f4affe6
 def adapt_decoder(
@@ -146,5 +153,5 @@ def adapt_decoder(
     log.info("Adapting to %s (%s)", subject, compute)
     adapted = specialise(decoder, prepared, subject, who.known_as, compute)
     before = model_for(decoder.model, subject, who.known_as)
-    gain = _gain(before, deepcopy(adapted.model), prepared, decoder.origin, compute)
+    adapted, gain = _best_and_gain(before, adapted, prepared, decoder.origin, compute)
     return replace(adapted, origin=adapted.origin.model_copy(update={"adapted": True}), gain=gain)

@@ -18,6 +18,8 @@ from ..data.study import Study
 from ..datasets.opening import open_manifest
 from .decoder import Decoder, fit
 from ..models.hybrid import Hybrid
+from ..models.matched_filter import MatchedFilter
+from ..models.scalp import NOWHERE
 from ..models.solved_head import SolvedHead
 
 # %% ../../nbs/11_decoder/16_shipped.ipynb #71b83bb2
@@ -29,13 +31,21 @@ def _blur(head: SolvedHead) -> None:
     kernel = (-((gaps / LATENCY_SPREAD) ** 2) / 2).exp()
     head.filters.weight.copy_(head.filters.weight @ (kernel / kernel.sum(dim=1).max()))
 
+# %% ../../nbs/11_decoder/16_shipped.ipynb #7956ee20
+def _keep_only_shared(linear: MatchedFilter) -> None:
+    anchors = linear.anchors[linear.anchors[:, 0] != NOWHERE].double()
+    mirrored = anchors * anchors.new_tensor([-1, 1])
+    shared = 0.75 * linear.weights_at(anchors) + 0.25 * linear.weights_at(mirrored)
+    linear.own = linear.own[:0]
+    linear.set_weights(anchors, shared, shared[None][:0])
+
 # %% ../../nbs/11_decoder/16_shipped.ipynb #c0286452
 @torch.no_grad()
 def for_strangers(decoder: Decoder, credit: str) -> Decoder:
-    """Return the shared filter of a `default` decoder that has no network, blurred over latency."""
+    """Return the shared filter of a `default` decoder that has no network, made to travel."""
     model = deepcopy(decoder.model)
     assert isinstance(model.encoder, Hybrid) and isinstance(model.target, SolvedHead)
-    model.encoder.linear.own = model.encoder.linear.own[:0]
+    _keep_only_shared(model.encoder.linear)
     model.blueprint = model.blueprint.model_copy(update={"listeners": []})
     _blur(model.target)
     facts = {"people": {}, "sources": [*decoder.origin.people], "places": {}, "language": ""}

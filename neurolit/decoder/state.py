@@ -103,12 +103,9 @@ def _facts(model: Model, origin: Origin, words: TextResources | None) -> dict[st
 
 def _gain_summary(gain: pd.DataFrame) -> pd.DataFrame:
     real = gain[gain.condition == "real"].set_index("metric")
-    before, after = (real[real.model == name] for name in ("before", "after"))
-    scores = {"before": before.value, "after": after.value, "chance": after.chance}
-    table = pd.DataFrame(scores).dropna()
-    shown = table.map("{:.1%}".format).assign(
-        p=[f"{after.value[f'p_{m}']:.2g}" for m in table.index]
-    )
+    scores = {name: rows.value for name, rows in real.groupby("model", sort=False)}
+    table = pd.DataFrame(scores | {"chance": real.chance[real.model == "after"]})
+    shown = table.dropna().map("{:.1%}".format)
     title = f"{gain.held_out.iloc[0]}, pool {gain.pool.iloc[0]:.0f}"
     return shown.rename_axis(index=None, columns=title)
 

@@ -64,6 +64,10 @@ class Predictors(nn.Module):
         variances, axes = torch.linalg.eigh((standard.T @ standard).double() / len(standard))
         axes = axes.flip(1)[:, : self.axes.shape[1]] / variances.sum().clamp(min=1e-9).sqrt()
         self.axes.copy_(torch.where(axes.sum(dim=0) < 0, -axes, axes))  # louder is up
+        self.fit_levels(standard)
+
+    def fit_levels(self, standard: Tensor) -> None:
+        """Take the level's quantiles and its features' scales anew, and keep the axes."""
         components = standard[None] @ self.axes
         self.knots.copy_(find_knots(components[..., 0], len(self.knots)))
         self.gains.copy_(1 / self._levels(components)[0].std(dim=0).clamp(min=1e-3))

@@ -21,6 +21,7 @@ from neurolit.models.lags import (
     lags_between,
 )
 from .layers import Listeners, Shape
+from .realignment import shift_weights, shifted
 
 # %% ../../nbs/06_models/07_ridge.ipynb #087282d3
 class Ridge(nn.Module):
@@ -29,20 +30,33 @@ class Ridge(nn.Module):
     def __init__(self, shape: Shape, settings: Encoder) -> None:
         super().__init__()
         self.conv = Lagged(shape.sensors, shape.features, lags_between(-0.14, 0.26, shape.rate))
+        self.rate = shape.rate
 
     def forward(self, x: Tensor, listeners: Listeners) -> Tensor:
         """Map (batch, sensors, time) to (batch, features, time)."""
         output: Tensor = self.conv(x.mT)
         return output.mT
 
+    def _realigned(self, covariance: Tensor, cross: Tensor, power: float, frames: int) -> Tensor:
+        if not (start := self.conv.matrix).any():
+            return start
+        versions = shifted(start, self.conv.lags, self.rate)
+        sizes = (versions * (covariance @ versions)).sum(dim=(1, 2))
+        correlations = (versions * cross).sum(dim=(1, 2)) / (sizes * power + 1e-30).sqrt()
+        found = correlations * (5 * frames / self.rate) ** 0.5
+        return torch.tensordot(shift_weights(found, found.abs().max()), versions, 1)
+
     def solutions(self, batches: Iterable[tuple[Tensor, Tensor]]) -> Iterator[float]:
         """Fit pairs of (batch, time, channels), and yield each penalty once its weights are set."""
         blocks = cross = torch.zeros(())
+        power, frames = 0.0, 0
         for pair in batches:
             x, y = map(centre, pair)
             blocks = blocks + lagged_blocks(x, self.conv.lags)
             cross = cross + lagged_products(x, y, self.conv.lags).flatten(0, 1)
-        covariance, start = block_toeplitz(blocks), self.conv.matrix
+            power, frames = power + float(y.square().sum()), frames + y.shape[:2].numel()
+        covariance = block_toeplitz(blocks)
+        start = self._realigned(covariance, cross, power, frames)
         sphere = covariance.diagonal().mean() * torch.eye(len(start)).to(start)
         for penalty in (100, 30, 10, 3, 1, 0.3, 0.1, 0.01):  # in units of the signal's variance
             factor = torch.linalg.cholesky(covariance + penalty * sphere)

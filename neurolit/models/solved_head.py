@@ -6,7 +6,7 @@
 __all__ = ['SolvedHead']
 
 # %% ../../nbs/06_models/19_solved_head.ipynb #a5ad32f8
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import torch
@@ -47,6 +47,12 @@ class SolvedHead(TargetHead):
         """Take the statistics from training targets of shape (frames, inputs)."""
         super().fit(parts := list(targets))
         self.predictors.fit(self.standardise(torch.from_numpy(_sample(parts))))
+
+    def recalibrate(self, targets: Sequence[Array]) -> None:
+        """Also take the level's quantiles anew, since another lab may compress it otherwise."""
+        super().recalibrate(targets)
+        sample = torch.from_numpy(_sample(list(targets)))
+        self.predictors.fit_levels(self.standardise(sample))
 
     def forward(self, target: Tensor) -> Tensor:
         """Map (..., time, inputs) to (..., time, `features`)."""

@@ -6,7 +6,7 @@
 __all__ = ['Projection', 'TargetHead']
 
 # %% ../../nbs/06_models/17_target_head.ipynb #a7f3e515
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import torch
@@ -82,6 +82,16 @@ class TargetHead(nn.Module):
         variance = np.where(power - mean**2 > 1e-12 * power, power - mean**2, 1)  # 1 for a constant
         self.mean.copy_(torch.tensor(mean))
         self.scale.copy_(torch.tensor(variance**-0.5))
+
+    def recalibrate(self, targets: Sequence[Array]) -> None:
+        """Take new statistics if `targets` are on another scale, as another lab's may be."""
+        if self.has_silence:  # a model computes its words' features itself
+            return
+        mean, scale = self.mean.clone(), self.scale.clone()
+        TargetHead.fit(self, targets)
+        moved = ((self.mean - mean) * scale).abs() + (self.scale / scale).log().abs()
+        if moved.quantile(0.75) < 0.3:  # the old ones come from more speech
+            self.mean, self.scale = mean, scale
 
     def standardise(self, target: Tensor) -> Tensor:
         """Centre and scale. Silent frames of a word target stay zero."""

@@ -54,5 +54,7 @@ def train_model(
     """
     sets = training_sets(windows, listeners)
     model = start.for_listener(listeners[0]) if start else new_model(sets[0], static_width)
+    if start:
+        model.target.cpu().recalibrate(sets[0].heard_targets)
     method = method_of(model.blueprint.recipe)
     return model, method.fit(model, sets, compute, start is not None, checkpoint, refit)

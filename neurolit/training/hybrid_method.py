@@ -20,19 +20,19 @@ from ..core.recipes import Recipe
 from ..data.windows import Windows
 from ..features.targets import target_of
 from ..models.hybrid import SOLVED_FEATURES, Hybrid, network_width
-from ..models.matched_filter import MatchedFilter
 from ..models.model import Blueprint, Model
 from ..models.solved_head import SolvedHead
 from ..models.target_head import TargetHead
 from .batches import Feed
 from .loop import Epoch, fit, validation_feed
 from .method import Method
+from .personal_filter import Start, solve_listener
 from .scoring import rank_accuracy
-from .solving import solve_listener, solve_sources
+from .solving import solve_sources
 
 # %% ../../nbs/07_training/13_hybrid_method.ipynb #0961d7a1
 @torch.no_grad()
-def _solve(model: Model, windows: Windows, start: MatchedFilter | None, compute: Compute) -> None:
+def _solve(model: Model, windows: Windows, start: Start | None, compute: Compute) -> None:
     assert isinstance(model.encoder, Hybrid) and isinstance(model.target, SolvedHead)
     with memory_advice(compute, "solving", windows.recipe.training.batch_size):
         feed = Feed(windows, model.blueprint.listeners, compute.device)
@@ -52,9 +52,10 @@ def _fit_hybrid(
     refit: bool,
 ) -> list[Epoch]:
     began, encoder = time.perf_counter(), model.to(compute.device).encoder
-    assert isinstance(encoder, Hybrid)
+    assert isinstance(encoder, Hybrid) and isinstance(model.target, SolvedHead)
     held_out, history = validation_feed(model, validation, compute), []
-    if start := deepcopy(encoder.linear) if is_trained else None:
+    start = Start(model.target.filters.matrix, deepcopy(encoder.linear)) if is_trained else None
+    if start:
         history.append(Epoch(0, 0, 0, math.nan, rank_accuracy(model, held_out, compute)))
     _solve(model, training, start, compute)
     accuracy, seconds = rank_accuracy(model, held_out, compute), time.perf_counter() - began

@@ -111,7 +111,5 @@ def new_model(windows: Windows, static_width: int = 0) -> Model:
     )
     torch.manual_seed(windows.recipe.seed)
     model = build_model(blueprint)
-    model.target.fit(
-        windows.targets[part] for part in windows.segments.part[windows.table.segment].unique()
-    )
+    model.target.fit(windows.heard_targets)
     return model
