@@ -18,6 +18,7 @@ from ..core.errors import listed
 from ..data.presentations import Presentation
 from neurolit.decoder.answer_page import (
     clock,
+    is_named,
     located_sections,
     page_body,
     page_file,
@@ -29,21 +30,16 @@ PASSAGE_COLUMNS = ["subject", "trial", "recording", "recording_onset", "recordin
 PASSAGE_COLUMNS += ["stimulus", "stimulus_onset", "stimulus_offset", "p"]
 
 
-def _who(row: Any) -> str:
-    """Name the listener, unless they are merely called after their file."""
-    is_unnamed = row.subject == "listener" or row.recording.startswith(f"{row.subject}.")
-    return "the listener" if is_unnamed else str(row.subject)
-
-
 def _answers(trials: pd.DataFrame, passages: pd.DataFrame) -> Iterator[str]:
     for trial in trials.itertuples():
         where = trial.recording or f"Trial {trial.trial}"
         if (own := passages[passages.trial == trial.trial]).empty:
             yield f"{where}: nothing was found. No candidate fits it better than one could by chance."
         for row in own.itertuples():
+            who = row.subject if is_named(row) else "the listener"
             yield (
                 f"{where}: from {clock(row.recording_onset)} to {clock(row.recording_offset)}, "
-                f"{_who(row)} heard {row.stimulus} from {clock(row.stimulus_onset)} to "
+                f"{who} heard {row.stimulus} from {clock(row.stimulus_onset)} to "
                 f"{clock(row.stimulus_offset)} (p = {row.p:.1g})."
             )
 
