@@ -9,44 +9,11 @@ __all__ = []
 from importlib import import_module
 from typing import Any
 
-# %% ../nbs/16_cli/03_api.ipynb #7b62efc5
-_HOMES = {
-    "Decoder": "decoder.decoder",
-    "Experiment": "experiments.scheduler",
-    "InputError": "core.errors",
-    "Recipe": "core.recipes",
-    "Results": "evaluation.results",
-    "Study": "data.study",
-    "Transcript": "readers.transcripts",
-    "Trial": "data.manifest",
-    "adapt": "decoder.decoder",
-    "fit": "decoder.decoder",
-    "register_target": "features.targets",
-    "check": "experiments.check",
-    "compare": "evaluation.statistics",
-    "decode": "decoder.decoder",
-    "demo": "cli.demo",
-    "fetch": "datasets.download",
-    "list_jobs": "experiments.scheduler",
-    "load_decoder": "decoder.decoder",
-    "load_model": "decoder.saved_model",
-    "load_recipe": "core.recipes",
-    "open_study": "datasets.opening",
-    "register_encoder": "training.methods",
-    "reproduce": "papers.reproduce",
-    "run": "reports.run",
-    "run_batch": "experiments.scheduler",
-    "simulate": "simulation.simulate",
-}
+import lazy_loader
 
-# %% ../nbs/16_cli/03_api.ipynb #4f11809e
+_load, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+
+
 def __getattr__(name: str) -> Any:
-    if name == "__version__":
-        return import_module("importlib.metadata").version("neurolit")
-    if name not in _HOMES:
-        raise AttributeError(f"module 'neurolit' has no attribute {name!r}")
-    return getattr(import_module(f"neurolit.{_HOMES[name]}"), name)
-
-
-def __dir__() -> list[str]:
-    return sorted(_HOMES)
+    is_version = name == "__version__"
+    return import_module("importlib.metadata").version("neurolit") if is_version else _load(name)

@@ -25,7 +25,7 @@ from neurolit.data.study import Study
 from neurolit.data.windows import cut_windows
 from neurolit.features.targets import resolve_target, target_of
 from neurolit.training.batches import Feed
-from neurolit.training.fitting import train_model
+from neurolit.training.methods import train_model
 from neurolit.training.scoring import score_blocks
 
 OVERLAP = 0.9  # of the scored windows: many of them make the estimate steadier

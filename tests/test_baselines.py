@@ -15,7 +15,7 @@ from neurolit.experiments.protocols import ModelSpec
 from neurolit.readers.sensors import Sensors
 from neurolit.simulation.planted import planted_windows
 from neurolit.training.batches import Feed
-from neurolit.training.fitting import train_model
+from neurolit.training.methods import train_model
 from neurolit.training.scoring import predict, rank_accuracy
 
 BASELINES = ["atm-s", "itransformer", "vlaai", "biot", "dape", "cl-cs"]

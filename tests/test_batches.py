@@ -13,7 +13,7 @@ from example_data import planted_study
 
 import neurolit
 from neurolit.experiments.scheduler import Experiment, run_batch
-from neurolit.training.checkpoints import Checkpoint
+from neurolit.training.descent import Checkpoint
 
 SMALL = {"target": "features", "ica": False, "rate": 20, "width": 8, "depth": 1, "max_epochs": 4}
 SMALL |= {"spatial_width": 8, "batch_size": 8, "precision": "float32", "noise_draws": 1}

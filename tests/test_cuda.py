@@ -15,10 +15,9 @@ from neurolit.evaluation.controls import real_metrics
 from neurolit.features import wav2vec2
 from neurolit.features.networks import PlainNetwork, TreeNetwork
 from neurolit.simulation.planted import planted_windows
-from neurolit.training import batches, checkpoints
-from neurolit.training.fitting import train_model
+from neurolit.training import batches, descent
 from neurolit.training.loop import gradient_epochs
-from neurolit.training.methods import new_model
+from neurolit.training.methods import new_model, train_model
 from neurolit.training.preparation import plan, prepare
 from neurolit.training.scoring import score_blocks
 
@@ -142,7 +141,7 @@ def test_the_host_waits_only_for_an_epochs_loss(recipe, settings):
 
 @pytest.mark.parametrize("recipe", ["atm-s", "brainmagic", "biot"])
 def test_an_interrupted_run_ends_like_an_unbroken_one(monkeypatch, tmp_path, recipe):
-    monkeypatch.setattr(checkpoints, "_WAIT", 0)
+    monkeypatch.setattr(descent, "_WAIT", 0)
     windows, compute = tiny_windows(recipe, averaging=2), choose_compute("float32")
     unbroken = train_model(windows, SOURCE.listeners, compute)[1]
     interrupt(windows, tmp_path / "state", 3, compute=compute)

@@ -9,7 +9,7 @@ import pytest
 
 import neurolit
 from neurolit.core.plugins import REGISTERED
-from neurolit.experiments.experiment import open_experiments
+from neurolit.experiments.scheduler import open_experiments
 from neurolit.reports import rendering as reports
 
 RELEASED = Path(__file__).parent / "released"

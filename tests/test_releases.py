@@ -16,8 +16,7 @@ from neurolit.core.recipes import load_recipe
 from neurolit.data.layout import Layout, frames_of
 from neurolit.data.splits import split_study
 from neurolit.data.windows import cut_windows
-from neurolit.datasets.catalogue import import_release
-from neurolit.datasets.opening import open_manifest, open_study
+from neurolit.datasets.opening import import_release, open_manifest, open_study
 from neurolit.datasets.releases import load_release
 from neurolit.features.targets import resolve_target, target_of
 

@@ -11,7 +11,7 @@ from neurolit.core.errors import InputError
 from neurolit.evaluation.statistics import compare
 from neurolit.features.toy_model import write_toy_model
 from neurolit.papers import arms
-from neurolit.papers.reproduce import reproduce
+from neurolit.papers.reproduce import reproduce, reproduction_jobs
 from neurolit.reports.rendering import TEMPLATES
 from neurolit.training.method import Method
 from neurolit.training.methods import METHODS
@@ -78,13 +78,13 @@ def test_the_fusion_template_computes_what_it_shows(small_study, tmp_path, monke
     settings["language_model"] = str(write_toy_model(tmp_path / "model", words))
     out = tmp_path / "out"
 
-    jobs = reproduce("fusion", small_study, out, overrides=settings, dry_run=True)
+    jobs = reproduction_jobs("fusion", small_study, out, overrides=settings)
     assert jobs.out.nunique() == 3 and not out.exists()
 
     namespace, page = {}, ""
     for cell in nbformat.read(TEMPLATES / "reproduce-fusion.ipynb", 4).cells:
         if cell.cell_type == "code":
-            exec(re.sub(r"(?m)^(\w+_report\.)", r"_shown = \1", cell.source), namespace)
+            exec(re.sub(r"(?m)^(report\.)", r"_shown = \1", cell.source), namespace)
             page += namespace.pop("_shown").data if "_shown" in namespace else ""
         if "parameters" in cell.metadata.get("tags", ()):
             line = " ".join(f"'{key}={value}'" for key, value in settings.items())

@@ -84,12 +84,11 @@ def test_what_one_study_tests_no_other_trains_on(results):
 
 
 def test_a_template_takes_a_list_of_manifests(manifests, results):
-    from neurolit.reports import report_parts
-    from neurolit.reports.templates import open_report
+    from neurolit import open_report
 
     given = {"manifest": list(map(str, manifests)), "subject": "new/02", "protocol": "pooled"}
     given |= {"recipe": results.folder / "recipe.toml", "out": results.folder, "root": ""}
-    assert "Listener new/02" in report_parts.heading(open_report("listener", given, [])).data
+    assert "Listener new/02" in open_report("listener", given, []).section("heading").data
 
 
 def test_targets_that_cannot_be_combined_are_refused(tmp_path):

@@ -14,9 +14,9 @@ from neurolit.core.recipes import load_recipe
 from neurolit.experiments.protocols import ModelSpec
 from neurolit.models.model import Model
 from neurolit.simulation.planted import planted_windows
-from neurolit.training import checkpoints
+from neurolit.training import descent
 from neurolit.training.descent import Descent
-from neurolit.training.fitting import train_model
+from neurolit.training.methods import train_model
 
 CPU = Compute(torch.device("cpu"), torch.float32)
 SOURCE = ModelSpec("without-2", ("0", "1"))
@@ -39,7 +39,7 @@ class Killed(BaseException):
 @pytest.fixture
 def path(tmp_path, monkeypatch):
     """Where a checkpoint is written after every epoch."""
-    monkeypatch.setattr(checkpoints, "_WAIT", 0)
+    monkeypatch.setattr(descent, "_WAIT", 0)
     return tmp_path / "job.safetensors"
 
 

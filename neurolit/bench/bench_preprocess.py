@@ -65,19 +65,13 @@ def simulate_raw(info: Any, seconds: float, seed: int = 0, wire: float = 100) ->
 
     `wire` is the size of the jaw's field at its nearest sensor, as a multiple of the brain's.
     """
-    rng, rate, kinds = (
-        np.random.default_rng(seed),
-        info["sfreq"],
-        np.array(info.get_channel_types()),
-    )
-    samples, is_eeg = round(seconds * rate), "eeg" in kinds
+    rng, kinds = np.random.default_rng(seed), np.array(info.get_channel_types())
+    samples, is_eeg = round(seconds * (rate := info["sfreq"])), "eeg" in kinds
     centre = np.array([0, 0, 0.04 if is_eeg else 0])
     size = np.select([kinds == "eeg", kinds == "mag"], [1e-5, 2e-13], 4e-12)[:, None]
 
     def source(places: Any, moments: Any, peak: float) -> Array:
-        field = _fields(info, centre + np.array(places), np.array(moments)).sum(
-            axis=1, keepdims=True
-        )
+        field = _fields(info, centre + np.array(places), np.array(moments)).sum(axis=1)[:, None]
         return np.asarray(field * peak / np.abs(field / size).max())
 
     brain = _fields(info, centre + rng.uniform(-0.035, 0.035, (60, 3)), rng.normal(size=(60, 3)))
@@ -102,9 +96,7 @@ def simulate_raw(info: Any, seconds: float, seed: int = 0, wire: float = 100) ->
     data += 20 * size * rng.normal(size=size.shape)
     eog = 2e-4 * blinks + 1e-5 * _pink(rng, 1, samples, rate)
     lead = mne.io.RawArray(eog, mne.create_info(["EOG"], rate, "eog"))
-    return mne.io.RawArray(data, info).add_channels([lead], force_update_info=True), np.asarray(
-        blinks
-    )
+    return mne.io.RawArray(data, info).add_channels([lead], force_update_info=True), np.r_[blinks]
 
 # %% ../../nbs/15_bench/03_bench_preprocess.ipynb #97570eca
 def _plain_ica(raw: Any) -> None:
@@ -160,11 +152,11 @@ CASES = (
 )
 
 
+@scratch()
 def _ours(path: Path, settings: Preprocessing) -> Array:
-    with scratch():
-        trial = Trial("01", path, "story", features=np.arange(100.0), features_rate=10)
-        study = Study.from_trials([trial], line_frequency=50.0)
-        return np.array(preprocess(study.presentations[0], study.facts, settings).values)
+    trial = Trial("01", path, "story", features=np.arange(100.0), features_rate=10)
+    study = Study.from_trials([trial], line_frequency=50.0)
+    return np.array(preprocess(study.presentations[0], study.facts, settings).values)
 
 # %% ../../nbs/15_bench/03_bench_preprocess.ipynb #5eba8561
 def _correlations(first: Array, second: Array) -> Array:

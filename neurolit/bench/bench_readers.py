@@ -23,9 +23,8 @@ from ..core.cache import Array
 from ..data.manifest_files import read_manifest
 from ..data.resampling import resample
 from ..data.signals import read_signal
-from ..readers.ready_features import read_features
 from ..readers.recordings import Recording
-from ..readers.sound import AUDIO_RATE, read_audio
+from ..readers.sound import AUDIO_RATE, read_audio, read_features
 from ..readers.transcripts import read_transcript
 from ..simulation.listeners import eeg_cap
 from ..simulation.speech import make_story
@@ -43,9 +42,9 @@ def _alike(ours: Array, plain: Array) -> bool:
     return ours.shape == plain.shape and np.std(first - second) < 0.01 * np.std(second)
 
 
+@scratch()
 def _our_recording(path: Path) -> Array:
-    with scratch():
-        return read_signal(Recording(path, "biosemi64"), list(range(64)), 100).values
+    return read_signal(Recording(path, "biosemi64"), list(range(64)), 100).values
 
 
 def _plain_recording(path: Path) -> Array:
@@ -56,13 +55,8 @@ def _plain_recording(path: Path) -> Array:
 def recordings(folder: Path, size: str, seconds: int, rounds: int) -> Iterator[Measurement]:
     """Time a recording in each format that MNE can write."""
     raw = mne.io.RawArray(1e-5 * _slow_noise(seconds, 64, 30, 512).T, eeg_cap(512, "biosemi64"))
-    for name, ending in {
-        "fif": "fif",
-        "brainvision": "vhdr",
-        "edf": "edf",
-        "bdf": "bdf",
-        "eeglab": "set",
-    }.items():
+    formats = {"fif": "fif", "brainvision": "vhdr", "edf": "edf", "bdf": "bdf", "eeglab": "set"}
+    for name, ending in formats.items():
         (raw.save if name == "fif" else raw.export)(path := folder / f"{name}_{size}_raw.{ending}")
         sides = partial(_our_recording, path), partial(_plain_recording, path)
         yield race(f"recording-{name}-{size}", *sides, _alike, rounds)

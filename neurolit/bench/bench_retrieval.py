@@ -39,11 +39,8 @@ def _plain(model: Model, windows: Windows, compute: Compute) -> Array:
     candidates = model.target(speech.to(compute.device)).flatten(1)
     candidates /= candidates.norm(dim=1, keepdim=True)
     _, listeners = Feed(windows, windows.listeners, compute.device).brain(np.arange(count))
-    signal, rng = (
-        windows.passages[windows.table.passage.iloc[0]].signal.values,
-        np.random.default_rng(0),
-    )
-    metrics = []
+    signal = windows.passages[windows.table.passage.iloc[0]].signal.values
+    rng, metrics = np.random.default_rng(0), []
     for values in [signal, *(matched_noise(signal, rng) for _ in range(5))]:
         brain = torch.tensor(np.stack([values[at : at + length].T for at in starts]))
         scores = model.eval()(brain.to(compute.device).float(), listeners).flatten(1) @ candidates.T
@@ -82,10 +79,8 @@ def _write_target(path: Path, frames: int, features: int) -> None:
 
 
 def _rank_in_pool(path: Path, pool: int, count: int) -> float:
-    target, recipe = (
-        np.load(path, mmap_mode="r"),
-        load_recipe("compact", {"projection": 0, "rate": 100}),
-    )
+    target = np.load(path, mmap_mode="r")
+    recipe = load_recipe("compact", {"projection": 0, "rate": 100})
     few = planted_windows(recipe, 1, 64, target.shape[1], count).select("test")
     segments = pd.DataFrame({"part": 0, "split": "test", "start": 150 * np.arange(pool)})
     table = few.table.assign(segment=np.arange(count))

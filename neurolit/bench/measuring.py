@@ -14,10 +14,10 @@ from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
-from importlib import import_module
 from importlib.util import find_spec
 from multiprocessing import get_context
 from pathlib import Path
+from pkgutil import resolve_name
 from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 from unittest.mock import patch
@@ -114,20 +114,20 @@ def in_new_process(work: Callable[[], _Result]) -> tuple[_Result, float]:
         return process.submit(_with_peak, work).result()
 
 # %% ../../nbs/15_bench/00_measuring.ipynb #d4f039f4
-BENCHMARKS = (
-    "startup",
-    "readers",
-    "preprocess",
-    "features",
-    "encoders",
-    "train",
-    "time-to-accuracy",
-    "retrieval",
-    "beam",
-    "text-metrics",
-    "reports",
-    "scale",
-)
+BENCHMARKS = {
+    "startup": "reports:measure_startup",
+    "readers": "readers:measure",
+    "preprocess": "preprocess:measure",
+    "features": "features:measure",
+    "encoders": "train:measure_encoders",
+    "train": "train:measure",
+    "time-to-accuracy": "scale:measure_time_to_accuracy",
+    "retrieval": "retrieval:measure",
+    "beam": "beam:measure",
+    "text-metrics": "features:measure_text_metrics",
+    "reports": "reports:measure_reports",
+    "scale": "scale:measure",
+}
 _OPTIONS = {"manifest": "MANIFEST", "root": "--root", "overrides": "--set"}
 
 
@@ -143,7 +143,7 @@ def run_benchmark(
     """
     if name not in BENCHMARKS:
         raise InputError(unknown("benchmark", name, BENCHMARKS))
-    measure = import_module(f"neurolit.bench.bench_{name.replace('-', '_')}").measure
+    measure = resolve_name(f"neurolit.bench.bench_{BENCHMARKS[name]}")
     options = zip(_OPTIONS, (manifest, root, overrides), strict=True)
     given = {key: value for key, value in options if value}
     if refused := [

@@ -16,7 +16,7 @@ def _add_study(command: ArgumentParser, count: str | None = None, about: str = _
     command.add_argument("manifest", metavar="MANIFEST", nargs=count, help=about)
     command.add_argument("--root", metavar="DIR", help="the folder from which its paths start")
     command.add_argument(
-        "--set", action="append", default=[], metavar="KEY=VALUE", help="change a setting"
+        "--set", action="append", dest="overrides", metavar="KEY=VALUE", help="change a setting"
     )
 
 
@@ -27,7 +27,7 @@ def _add_recipe(command: ArgumentParser) -> None:
 
 
 def _add_output(command: ArgumentParser, subject: str, out: str, required: bool = False) -> None:
-    command.add_argument("--subject", action="append", default=[], metavar="ID", help=subject)
+    command.add_argument("--subject", action="append", dest="subjects", metavar="ID", help=subject)
     command.add_argument("--out", metavar="DIR", required=required, help=out)
     command.add_argument(
         "--overwrite", action="store_true", help="replace what it wrote there before"
@@ -102,14 +102,16 @@ def add_bench(command: ArgumentParser) -> None:
     """Add the arguments of `bench`."""
     command.add_argument("name", help=_BENCHMARKS)
     _add_study(command, "?", "the study, for time-to-accuracy")
-    command.add_argument("--json", action="store_true", help="one JSON line for each measurement")
+    command.add_argument("--json", action="store_true", dest="as_json", help="one JSON line each")
 
 
 def add_fetch(command: ArgumentParser) -> None:
     """Add the arguments of `fetch`."""
     command.add_argument("name", metavar="NAME", help="etard2019, smn4lang, broderick2018, ...")
     command.add_argument("--root", metavar="DIR", help="by default data/NAME")
-    command.add_argument("--subject", action="append", metavar="ID", help="only these listeners")
+    command.add_argument(
+        "--subject", action="append", dest="subjects", metavar="ID", help="only these"
+    )
     command.add_argument("--dry-run", action="store_true", help="only state the licence and size")
 
 # %% ../../nbs/16_cli/01_arguments.ipynb #bb772917

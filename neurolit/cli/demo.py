@@ -37,7 +37,19 @@ def demo(
     out: str | Path | None = None,
     overwrite: bool = False,
 ) -> Results:
-    """Simulate a study in `out`/study, and decode it into `out` (by default in the reports folder)."""
+    """Simulate a study in `out`/study, and decode it into `out` (by default in the reports folder).
+
+    Parameters
+    ----------
+    kind
+        `text` downloads two models, of 1 GB.
+    out, overwrite
+        As for `run`.
+
+    Examples
+    --------
+    >>> neurolit.demo().table
+    """
     folder = (
         Path(out)
         if out

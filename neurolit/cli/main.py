@@ -10,38 +10,16 @@ import json
 import logging
 import os
 import sys
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser
 from collections.abc import Callable, Sequence
 from io import TextIOWrapper
 from typing import Any
 
-from neurolit.cli.arguments import (
-    add_bench,
-    add_check,
-    add_decode,
-    add_fetch,
-    add_model,
-    add_reproduce,
-    add_run,
-    add_simulate,
-)
+import neurolit
+from . import arguments
 from ..core.errors import InputError
 
 # %% ../../nbs/16_cli/02_main.ipynb #fb76a268
-def _overrides(arguments: Namespace) -> dict[str, Any]:
-    from neurolit.core.recipes import parse_override
-
-    return dict(map(parse_override, arguments.set))
-
-
-def _common(arguments: Namespace) -> dict[str, Any]:
-    return {
-        "root": arguments.root,
-        "overrides": _overrides(arguments),
-        "overwrite": arguments.overwrite,
-    }
-
-
 def _announce(results: Any) -> None:
     report = results.folder / "group.html"
     print(f"{results}\n\nResults: {results.folder / 'results.csv'}")
@@ -49,71 +27,36 @@ def _announce(results: Any) -> None:
         print(f"Open the report: {report}")
 
 # %% ../../nbs/16_cli/02_main.ipynb #4fb6d6cd
-def _demo(arguments: Namespace) -> None:
-    from neurolit.cli.demo import demo
-
-    _announce(demo(arguments.kind, arguments.out, arguments.overwrite))
+def _demo(**options: Any) -> None:
+    _announce(neurolit.demo(**options))
 
 
-def _simulate(arguments: Namespace) -> None:
-    from neurolit.simulation.simulate import simulate
-
-    given = {
-        key: value
-        for key, value in vars(arguments).items()
-        if value is not None and key != "handler"
-    }
-    print(f"Wrote the simulated study {simulate(**given)}")
+def _simulate(**options: Any) -> None:
+    print(f"Wrote the simulated study {neurolit.simulate(**options)}")
 
 
-def _fetch(arguments: Namespace) -> None:
-    from neurolit.datasets.download import fetch
-
-    root = fetch(arguments.name, arguments.root, arguments.subject, dry_run=arguments.dry_run)
-    if not arguments.dry_run:
+def _fetch(**options: Any) -> None:
+    root = neurolit.fetch(**options)
+    if not options["dry_run"]:
         print(f"Downloaded to {root}")
 
 
-def _check(arguments: Namespace) -> None:
-    from neurolit.experiments.check import check
-
-    align = arguments.plot or arguments.align
-    options = (arguments.recipe, arguments.root, _overrides(arguments), align)
-    print(check(arguments.manifest, *options))
+def _check(align: bool, plot: str = "", **options: Any) -> None:
+    print(neurolit.check(align=plot or align, **options))
 
 # %% ../../nbs/16_cli/02_main.ipynb #382a25d6
-def _run(arguments: Namespace) -> None:
-    if arguments.dry_run:
-        return _list_run(arguments)
-    from neurolit.reports.run import run
-
-    manifests = arguments.manifest
-    results = run(
-        manifests if len(manifests) > 1 else manifests[0],
-        arguments.recipe or "default",
-        arguments.protocol,
-        arguments.subject,
-        arguments.out,
-        reports=not arguments.no_reports,
-        **_common(arguments),
-    )
-    _announce(results)
-
-
-def _list_run(arguments: Namespace) -> None:
-    from neurolit.core.recipes import load_recipe
-    from neurolit.experiments.scheduler import Experiment, list_jobs
-
-    recipe = load_recipe(arguments.recipe or "default", _overrides(arguments))
-    options = (arguments.protocol, arguments.out, arguments.subject, arguments.root)
-    _show_jobs(list_jobs([Experiment(arguments.manifest, recipe, *options)], arguments.overwrite))
+def _run(manifest: list[str], dry_run: bool, no_reports: bool, **options: Any) -> None:
+    if not dry_run:
+        return _announce(neurolit.run(manifest, reports=not no_reports, **options))
+    recipe = neurolit.load_recipe(options.pop("recipe", "default"), options.pop("overrides", None))
+    overwrite = options.pop("overwrite")
+    _show_jobs(neurolit.list_jobs([neurolit.Experiment(manifest, recipe, **options)], overwrite))
 
 # %% ../../nbs/16_cli/02_main.ipynb #6faf288d
 def _cost(seconds: float, size: float) -> str:
     time = f"{seconds / 60:.1f} minutes" if seconds < 7200 else f"{seconds / 3600:.0f} hours"
-    return f"{time} on one worker, and " + (
-        f"{size / 1e6:.0f} MB" if size < 1e9 else f"{size / 1e9:.1f} GB"
-    )
+    room = f"{size / 1e6:.0f} MB" if size < 1e9 else f"{size / 1e9:.1f} GB"
+    return f"{time} on one worker, and {room}"
 
 
 def _show_jobs(jobs: Any) -> None:
@@ -123,71 +66,50 @@ def _show_jobs(jobs: Any) -> None:
     for folder, own in folders:
         print(f"{folder}\n{own[['job', 'done', 'minutes', 'MB']].to_string(**style)}\n")
     if len(folders) > 1:
-        print(
-            folders[["remaining", "minutes", "MB"]].sum().reset_index().to_string(**style),
-            end="\n\n",
-        )
+        print(folders[["remaining", "minutes", "MB"]].sum().reset_index().to_string(**style) + "\n")
     cost = _cost(jobs.seconds.sum(), jobs.bytes.sum())
     print(f"{jobs.remaining.sum()} of {len(jobs)} jobs remain. They need roughly {cost}.")
 
 # %% ../../nbs/16_cli/02_main.ipynb #a821d488
-def _reproduce(arguments: Namespace) -> None:
-    from neurolit.papers.reproduce import reproduce
-
-    options = {"subjects": arguments.subject, "dry_run": arguments.dry_run, **_common(arguments)}
-    found = reproduce(arguments.paper, arguments.manifest, arguments.out, **options)
-    if arguments.dry_run:
-        return _show_jobs(found)
-    print(found)
+def _reproduce(dry_run: bool, **options: Any) -> None:
+    if dry_run:
+        return _show_jobs(neurolit.reproduction_jobs(**options))
+    print(found := neurolit.reproduce(**options))
     if found.failures:
         raise InputError(*found.failures)
 
 # %% ../../nbs/16_cli/02_main.ipynb #bfbd5442
-def _adapt(arguments: Namespace) -> None:
-    if len(arguments.subject) > 1:
+def _adapt(subjects: Sequence[str] = (), **options: Any) -> None:
+    if len(subjects) > 1:
         raise InputError("adapt takes one listener. Run it once for each --subject.")
-    from neurolit.decoder.decoder import adapt
-
-    options = {"identity": arguments.identity, **_common(arguments)}
-    subject = arguments.subject[0] if arguments.subject else None
-    print(adapt(arguments.model, arguments.manifest, arguments.out, subject=subject, **options))
-    print(f"\nModel: {arguments.out}")
+    decoder = neurolit.adapt(subject=subjects[0] if subjects else None, **options)
+    print(f"{decoder}\n\nModel: {options['out']}")
 
 
-def _decode(arguments: Namespace) -> None:
-    from neurolit.decoder.decoder import decode
-
-    options = {name: getattr(arguments, name) for name in ("candidates", "top", "identity")}
-    options |= {"subjects": arguments.subject, **_common(arguments)}
-    decoded = decode(arguments.model, arguments.manifest, arguments.out, **options)
-    print(f"{decoded}\n\nResults: {os.path.join(arguments.out, f'{decoded.kind}.csv')}")
+def _decode(**options: Any) -> None:
+    decoded = neurolit.decode(**options)
+    print(f"{decoded}\n\nResults: {os.path.join(options['out'], f'{decoded.kind}.csv')}")
 
 # %% ../../nbs/16_cli/02_main.ipynb #736831c8
-def _template(arguments: Namespace) -> None:
+def _template(name: str) -> None:
     from neurolit.reports.rendering import TEMPLATES
 
-    print(TEMPLATES / f"{arguments.name}.ipynb")
+    print(TEMPLATES / f"{name}.ipynb")
 
 
-def _bench(arguments: Namespace) -> None:
+def _bench(as_json: bool, **options: Any) -> None:
     from neurolit.bench.measuring import run_benchmark
 
-    given = {
-        "manifest": arguments.manifest,
-        "root": arguments.root,
-        "overrides": _overrides(arguments),
-    }
-    for measurement in run_benchmark(arguments.name, **{k: v for k, v in given.items() if v}):
-        line = measurement.as_dict()
-        text = "{name}: {ours} {unit} against {baseline} ({ratio}x)".format(**line)
-        print(json.dumps(line) if arguments.json else text, flush=True)
+    text = "{name}: {ours} {unit} against {baseline} ({ratio}x)"
+    for line in (each.as_dict() for each in run_benchmark(**options)):
+        print(json.dumps(line) if as_json else text.format(**line), flush=True)
 
 # %% ../../nbs/16_cli/02_main.ipynb #288c1e95
 def _parser() -> ArgumentParser:
     parser = ArgumentParser("neurolit", description="Decode heard speech from MEG and EEG.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    def command(handler: Callable[[Namespace], None], summary: str) -> ArgumentParser:
+    def command(handler: Callable[..., None], summary: str) -> ArgumentParser:
         added = commands.add_parser(handler.__name__.lstrip("_"), help=summary, description=summary)
         added.set_defaults(handler=handler)
         return added
@@ -202,32 +124,40 @@ def _parser() -> ArgumentParser:
     )
     demo.add_argument("--out", metavar="DIR", help="by default reports/demo")
     demo.add_argument("--overwrite", action="store_true", help="replace an earlier demo's results")
-    add_simulate(command(_simulate, "write a simulated study as real files with a manifest"))
-    add_fetch(command(_fetch, "download a public data set"))
-    add_check(command(_check, "validate and summarise a study"))
-    add_run(command(_run, "train, test and report"))
+    arguments.add_simulate(
+        command(_simulate, "write a simulated study as real files with a manifest")
+    )
+    arguments.add_fetch(command(_fetch, "download a public data set"))
+    arguments.add_check(command(_check, "validate and summarise a study"))
+    arguments.add_run(command(_run, "train, test and report"))
     adapt = command(_adapt, "specialise a saved model to a new listener")
-    add_model(adapt, "the listener, where the manifest has several", "becomes the new model")
-    add_decode(command(_decode, "decode recordings with a saved model; no labels needed"))
-    add_reproduce(command(_reproduce, "run a paper's whole study, and write one report"))
+    arguments.add_model(
+        adapt, "the listener, where the manifest has several", "becomes the new model"
+    )
+    arguments.add_decode(command(_decode, "decode recordings with a saved model; no labels needed"))
+    arguments.add_reproduce(command(_reproduce, "run a paper's whole study, and write one report"))
     template = command(_template, "print the path of a report template, for papermill")
     template.add_argument(
         "name", choices=["listener", "group", "reproduce-cpsd", "reproduce-fusion"]
     )
-    add_bench(command(_bench, "time neurolit against the plain way"))
+    arguments.add_bench(command(_bench, "time neurolit against the plain way"))
     return parser
 
 # %% ../../nbs/16_cli/02_main.ipynb #3b86bb03
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command line, and return its exit status."""
-    arguments = _parser().parse_args(argv)
+    given = {k: v for k, v in vars(_parser().parse_args(argv)).items() if v is not None}
     if isinstance(sys.stdout, TextIOWrapper):  # decoded text may not fit the terminal's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
     log, handler = logging.getLogger("neurolit"), logging.StreamHandler()
     log.setLevel(logging.INFO)
     log.addHandler(handler)
     try:
-        arguments.handler(arguments)
+        if "overrides" in given:
+            from neurolit.core.recipes import parse_override
+
+            given["overrides"] = dict(map(parse_override, given["overrides"]))
+        given.pop("handler")(**given)
     except (InputError, OSError) as error:
         print(f"neurolit: {error}", file=sys.stderr)
         return 1

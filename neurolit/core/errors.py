@@ -12,7 +12,17 @@ from difflib import get_close_matches
 
 # %% ../../nbs/01_core/00_errors.ipynb #0ea50898
 class InputError(ValueError):
-    """Input that cannot be used. Each of `problems` names a place, a cause and a fix."""
+    """Input that cannot be used. Each of `problems` names a place, a cause and a fix.
+
+    Attributes
+    ----------
+    problems : list of str
+        All that was found, and not only the first.
+
+    Examples
+    --------
+    >>> raise neurolit.InputError("row 3: onset is blank. Fill it in.")
+    """
 
     def __init__(self, *problems: str) -> None:
         super().__init__(*problems)

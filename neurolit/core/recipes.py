@@ -23,7 +23,17 @@ from .files import read_toml
 
 # %% ../../nbs/01_core/06_recipes.ipynb #185a888a
 class Recipe(sections.Section):
-    """A whole method. `variant` lists the settings that were changed on top of `name`."""
+    """A whole method. `variant` lists the settings that were changed on top of `name`.
+
+    Attributes
+    ----------
+    preprocessing, split, segments, target, encoder, training, transfer, evaluation, text
+        The frozen sections of its TOML file. Times are in seconds, and rates in Hz.
+
+    Examples
+    --------
+    >>> neurolit.load_recipe("cpsd").segments.window
+    """
 
     name: str = "custom"
     variant: str = ""
@@ -142,6 +152,10 @@ def load_recipe(
         A built-in name, a TOML file, or a recipe.
     overrides
         Settings to change, such as ``{"encoder.width": 64}``.
+
+    Examples
+    --------
+    >>> neurolit.load_recipe("cpsd", {"window": 5})
     """
     own = flatten(recipe.model_dump()) if isinstance(recipe, Recipe) else _read(recipe)
     flat = _DEFAULTS | own

@@ -80,12 +80,8 @@ class Joined(Study):
             language=languages.pop() if len(languages) == 1 else "mul",  # ISO 639: several
             simulated=any(study.facts.simulated for study in studies),
         )
-        self.presentations = [
-            each for member in members.items() for each in _presentations(*member)
-        ]
-        self.stimuli = {
-            presentation.stimulus.name: presentation.stimulus for presentation in self.presentations
-        }
+        self.presentations = [h for each in members.items() for h in _presentations(*each)]
+        self.stimuli = {h.stimulus.name: h.stimulus for h in self.presentations}
         self._find_shared(problems := Problems())
         problems.raise_any()
         self._people = _people(self.listeners)

@@ -31,6 +31,21 @@ class Trial:
 
     In Python, `recording` may be an `mne.io.Raw` or `mne.Epochs`, `audio` a pair of samples and
     their rate, `words` a `Transcript`, and `features` an array of shape (time, features).
+
+    Parameters
+    ----------
+    subject, stimulus
+        The names of the listener and of the speech.
+    onset
+        Seconds from the recording's first sample to the start of the sound, or an event's name.
+    features_rate
+        In Hz.
+    delay, stimulus_start, stimulus_stop
+        In seconds. `docs/manifests.md` describes every column.
+
+    Examples
+    --------
+    >>> neurolit.Trial("01", raw, "chapter1", onset="trigger:10", audio="chapter1.wav")
     """
 
     subject: str

@@ -145,24 +145,16 @@ def line_up(
 # %% ../../nbs/03_data/05_presentations.ipynb #064e16cf
 def end_marker_note(presentation: Presentation) -> Iterable[str]:
     """Yield a note if an end marker suggests that the clocks drift."""
-    trial, stimulus = presentation.trial, presentation.stimulus
+    trial, stimulus, recording = presentation.trial, presentation.stimulus, presentation.recording
     has_known_end = stimulus.audio is not None or stimulus.features is not None
     if (
-        not isinstance(trial.onset, str)
+        not (isinstance(trial.onset, str) and has_known_end)
         or trial.drift_ppm
         or trial.stimulus_stop
-        or not has_known_end
     ):
         return
-    onset, length = (
-        presentation.recording.seconds(trial.onset),
-        stimulus.duration - trial.stimulus_start,
-    )
-    later = [
-        at - onset
-        for at in presentation.recording.event_times(trial.onset)
-        if at > onset + length / 2
-    ]
+    onset, length = recording.seconds(trial.onset), stimulus.duration - trial.stimulus_start
+    later = [at - onset for at in recording.event_times(trial.onset) if at > onset + length / 2]
     if later and 0.05 < abs(miss := min(later) - length) < 0.01 * length:
         yield (
             f"{trial.subject}, {trial.stimulus}: the start and end markers span {length + miss:.2f} s, "

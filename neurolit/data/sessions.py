@@ -49,13 +49,10 @@ class Take:
         return {canonical_name(name) for name, kind in channels if kind in ("eeg", "mag", "grad")}
 
 
-def take_of(presentation: Presentation, facts: Facts) -> Take:
+def take_of(heard: Presentation, facts: Facts) -> Take:
     """Return the take in which a trial was recorded."""
-    bads, sign = (
-        [*facts.drop_channels, *presentation.trial.bads],
-        1 if presentation.trial.scale > 0 else -1,
-    )
-    return Take.of(presentation.recording, bads, facts.line_frequency, sign)
+    bads, sign = [*facts.drop_channels, *heard.trial.bads], 1 if heard.trial.scale > 0 else -1
+    return Take.of(heard.recording, bads, facts.line_frequency, sign)
 
 # %% ../../nbs/03_data/18_sessions.ipynb #2e418124
 def _by_cap(takes: Iterable[Take]) -> list[list[Take]]:
@@ -104,10 +101,8 @@ def find_pools(
 ) -> dict[Pool, list[int]]:
     """Return each pool, with the places of its trials in `presentations`. `alone` pools nothing."""
     sessions: dict[object, dict[Take, list[int]]] = defaultdict(lambda: defaultdict(list))
-    for at, presentation in enumerate(presentations):
-        sessions[presentation.trial.subject, presentation.trial.session][
-            take_of(presentation, facts)
-        ].append(at)
+    for at, heard in enumerate(presentations):
+        sessions[heard.trial.subject, heard.trial.session][take_of(heard, facts)].append(at)
     pools: dict[Pool, list[int]] = defaultdict(list)
     for places in sessions.values():
         for pool in [Pool((take,)) for take in places] if alone else session_pools(places):

@@ -128,11 +128,8 @@ def find_copies(recordings: Sequence[Recording]) -> list[Match]:
 
     def search() -> list[Match]:
         sketches = [sketch(recording) for recording in recordings]
-        return [
-            m
-            for m in find_matches([each.power for each in sketches], least=0.6)
-            if _is_copy(m, sketches)
-        ]
+        found = find_matches([each.power for each in sketches], least=0.6)
+        return [match for match in found if _is_copy(match, sketches)]
 
     key = [2, [recording.content for recording in recordings]]
     return [Match(*each) for each in cached_json("copies", key, search)] if recordings[1:] else []
@@ -173,10 +170,8 @@ def _in_common(early: Presentation, late: Presentation, copy: Match) -> Overlap:
 def shared_samples(presentations: Sequence[Presentation]) -> tuple[list[str], list[Overlap]]:
     """Return the problems of trials that share samples, and the overlaps that a split can mend."""
     by_samples, overlaps = defaultdict(list), []
-    for presentation in presentations:
-        by_samples[
-            presentation.recording.header.fingerprint or presentation.recording.content
-        ].append(presentation)
+    for each in presentations:
+        by_samples[each.recording.header.fingerprint or each.recording.content].append(each)
     groups = list(by_samples.values())
     problems = [problem for group in groups for problem in _clashes(group)]
     for copy in find_copies([group[0].recording for group in groups]):

@@ -149,8 +149,8 @@ def read_signal(
     values, offset = resampled(_watched(chunks, stride, moves) if find_flats else chunks)
     flats = (
         _flat_spans(np.concatenate(moves), seconds, header.bad_spans)
-        if find_flats
-        else [[] for _ in picks]
+        if moves
+        else [[]] * len(picks)
     )
     if any(spans and np.ptp(values[:, at]) for at, spans in enumerate(flats)):
         wider = [[[start - seconds, stop + seconds] for start, stop in spans] for spans in flats]

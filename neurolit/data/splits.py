@@ -95,12 +95,9 @@ def _kept_apart(study: Study, parts: list[Part]) -> list[Part]:
 
 # %% ../../nbs/03_data/10_splits.ipynb #b49e316c
 def _place(study: Study, part: Part) -> str:
-    rows = (
-        h
-        for h in study.presentations
-        if (h.stimulus.name, h.trial.split) == (part.stimulus, part.split)
-    )
-    return next(h.trial.place for h in rows if h.start < part.stop and part.start < h.stop)
+    own = (h for h in study.presentations if h.stimulus.name == part.stimulus)
+    rows = (h for h in own if h.start < part.stop and part.start < h.stop)
+    return next(h.trial.place for h in rows if h.trial.split == part.split)
 
 
 def _leaks(study: Study, parts: Sequence[Part]) -> Iterator[str]:

@@ -17,8 +17,7 @@ from ..core.cache import Array, cached_array, digest, file_digest
 from ..core.errors import InputError
 from .fingerprints import trace_of
 from .manifest import Trial
-from ..readers.ready_features import read_features
-from ..readers.sound import AUDIO_RATE, read_sound
+from ..readers.sound import AUDIO_RATE, read_features, read_sound
 from ..readers.tables import file_and_key
 from ..readers.transcripts import Transcript, read_transcript
 
@@ -79,10 +78,7 @@ class Stimulus:
         self.features_rate = trial.features_rate or 0.0
         self.audio_content = source_digest(self.audio)
         self.features_content = source_digest(self.features)
-        is_file = isinstance(trial.words, str | Path)
-        self.words: Transcript | None = (
-            read_transcript(Path(trial.words)) if is_file else trial.words
-        )
+        self.words = None if trial.words is None else read_transcript(trial.words)
         if self.audio is None and self.features is None and self.words is None:
             raise InputError("nothing describes the stimulus. Fill audio, features or words.")
         key = [3, self.audio_content, self.features_content, self.features_rate]

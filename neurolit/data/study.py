@@ -17,7 +17,7 @@ import pandas as pd
 from ..core.cache import digest
 from ..core.errors import InputError, Problems
 from ..core.progress import progress
-from .manifest import Facts, Manifest, Trial, parse_facts, raise_with_rest
+from .manifest import Manifest, Trial, parse_facts, raise_with_rest
 from neurolit.data.presentations import (
     Presentation,
     end_marker_note,
@@ -131,27 +131,23 @@ def overlap_notes(overlaps: Iterable[Overlap]) -> list[str]:
     ]
 
 # %% ../../nbs/03_data/08_study.ipynb #2663cebe
-def _content(facts: Facts, presentations: Sequence[Presentation]) -> str:
-    rows = [
-        [
-            (h.trial.subject, h.trial.split, list(h.trial.bads), h.trial.scale),
-            (h.recording.content, h.stimulus.name, h.stimulus.content),
-            [float(time) for time in (h.start, h.stop, h.origin, h.stretch)],
-        ]
-        for h in presentations
-    ]
-    return digest(facts.model_dump(exclude={"montage"}), rows)
-
-
-def _summary(presentations: Sequence[Presentation]) -> pd.DataFrame:
-    rows = [(h.trial.subject, h.stimulus.name, (h.stop - h.start) / 60) for h in presentations]
-    table = pd.DataFrame(rows, columns=["listener", "stimulus", "minutes"])
-    counts = {"trials": ("stimulus", "size"), "stimuli": ("stimulus", "nunique")}
-    return table.groupby("listener", sort=False).agg(**counts, minutes=("minutes", "sum")).round(1)
-
-# %% ../../nbs/03_data/08_study.ipynb #9b70d0b3
 class Study:
-    """The checked trials of a manifest: its `presentations`, `stimuli`, their `family`, and `notes`."""
+    """The checked trials of a manifest: its `presentations`, `stimuli`, their `family`, and `notes`.
+
+    Attributes
+    ----------
+    presentations
+        Each trial lined up in time: seconds `start` to `stop` of its stimulus were recorded.
+    stimuli, family
+        By name: each stimulus, and the first that holds the same speech.
+    notes
+        What was set, repaired, merged or dropped.
+
+    Examples
+    --------
+    >>> study = neurolit.Study.from_trials(trials, montage="biosemi64")
+    >>> study.summary()
+    """
 
     def __init__(self, manifest: Manifest) -> None:
         self.facts, self.notes, problems = manifest.facts, list(manifest.notes), Problems()
@@ -195,18 +191,31 @@ class Study:
     @property
     def listeners(self) -> list[str]:
         """The listeners' ids, in the manifest's order."""
-        return list(
-            dict.fromkeys(presentation.trial.subject for presentation in self.presentations)
-        )
+        return list(dict.fromkeys(each.trial.subject for each in self.presentations))
 
     @cached_property
     def content(self) -> str:
         """A digest of all that can change a result, and of no path."""
-        return _content(self.facts, self.presentations)
+        rows = [
+            [
+                (h.trial.subject, h.trial.split, list(h.trial.bads), h.trial.scale),
+                (h.recording.content, h.stimulus.name, h.stimulus.content),
+                [float(time) for time in (h.start, h.stop, h.origin, h.stretch)],
+            ]
+            for h in self.presentations
+        ]
+        return digest(self.facts.model_dump(exclude={"montage"}), rows)
 
     def summary(self) -> pd.DataFrame:
         """Return each listener's trials, stimuli and minutes of speech."""
-        return _summary(self.presentations)
+        rows = [
+            (h.trial.subject, h.stimulus.name, (h.stop - h.start) / 60) for h in self.presentations
+        ]
+        table = pd.DataFrame(rows, columns=["listener", "stimulus", "minutes"])
+        counts = {"trials": ("stimulus", "size"), "stimuli": ("stimulus", "nunique")}
+        return (
+            table.groupby("listener", sort=False).agg(**counts, minutes=("minutes", "sum")).round(1)
+        )
 
     def __repr__(self) -> str:
         label = " (simulated)" if self.facts.simulated else ""

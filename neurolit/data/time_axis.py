@@ -10,7 +10,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 
@@ -18,9 +17,8 @@ from ..core.cache import Array, cached_json
 from ..core.errors import InputError, Problems
 from .manifest import Trial
 from .stimuli import source_digest
-from ..readers.ready_features import read_features, transposed
 from ..readers.recordings import Recording
-from ..readers.sound import sound_seconds
+from ..readers.sound import read_features, sound_seconds, transposed
 from ..readers.transcripts import read_transcript
 
 # %% ../../nbs/03_data/04_time_axis.ipynb #cc7941e6
@@ -69,9 +67,7 @@ def _own_clues(matrix: _Matrix) -> Iterator[Array]:
         yield seconds > stop - 1
     yield (seconds >= 0.5) & (matrix.widths <= 2**14)
     if trial.words is not None:
-        is_file = isinstance(trial.words, str | Path)
-        words = read_transcript(Path(trial.words)) if is_file else trial.words
-        yield seconds > np.max(words.offsets, initial=0) - 1
+        yield seconds > np.max(read_transcript(trial.words).offsets, initial=0) - 1
 
 
 def _own_width(matrix: _Matrix) -> int | None:

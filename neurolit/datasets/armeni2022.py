@@ -12,8 +12,7 @@ from typing import Any
 
 from ..core.progress import progress
 from ..data.manifest import Trial
-from .importing import Importing
-from .probes import check_mains, remembered
+from .importing import Importing, check_mains, remembered
 from ..readers.tables import parse_number, read_table
 from ..readers.transcripts import Transcript, make_transcript
 

@@ -12,8 +12,7 @@ from typing import Any
 
 from ..core.errors import InputError, Problems
 from ..data.manifest import Trial
-from .importing import Importing
-from .probes import sound_seconds
+from .importing import Importing, sound_seconds
 from ..readers.edf import read_clock
 from ..readers.formats import reading
 from ..readers.tables import parse_number, read_table

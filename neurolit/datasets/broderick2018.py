@@ -10,8 +10,7 @@ from pathlib import Path
 
 from ..core.errors import InputError
 from ..data.manifest import Trial
-from .importing import Importing
-from .probes import check_eeg_scale, marked_bad
+from .importing import Importing, check_eeg_scale, marked_bad
 
 # %% ../../nbs/04_datasets/04_broderick2018.ipynb #749609b4
 def add_trials(found: Importing) -> None:

@@ -16,8 +16,7 @@ from ..core.cache import Array, cached_json, digest, file_digest
 from ..core.errors import InputError, listed, unknown
 from ..core.progress import progress
 from ..data.manifest import Trial
-from .importing import Importing
-from .probes import derived
+from .importing import Importing, derived
 from ..readers.formats import reading
 from ..readers.matlab import load_matlab, select, select_numbers, text_of
 

@@ -138,6 +138,10 @@ def fetch(
         The listeners to download; by default, all.
     dry_run
         Only state the licence and the size.
+
+    Examples
+    --------
+    >>> neurolit.fetch("etard2019", subjects=["YH00"])
     """
     release = load_release(name)
     root = Path(root).expanduser() if root else release.default_root

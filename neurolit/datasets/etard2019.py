@@ -6,6 +6,8 @@
 __all__ = ['add_trials']
 
 # %% ../../nbs/04_datasets/07_etard2019.ipynb #5e3c2450
+from typing import Any
+
 from ..data.manifest import Trial
 from .importing import Importing
 
@@ -16,18 +18,12 @@ def add_trials(found: Importing) -> None:
     for part in range(1, 5):
         name = f"env_Fs-100-LP-12-rectified_clean_{part}.mat"
         envelope = found.optional(on_disk.get(name, found.root / name))
-        features = f"{envelope}:attended" if envelope else None
+        heard: dict[str, Any] = {
+            "features": envelope and f"{envelope}:attended",
+            "features_rate": 100.0,
+        }
         for subject in found.release.subjects:
             name = f"BP-1-12-INTP-AVR-Fs-100-{subject}_clean_{part}.set"
             eeg = on_disk.get(name, found.root / name)
             if found.has(subject, eeg, eeg.with_suffix(".fdt")):
-                found.add(
-                    Trial(
-                        subject,
-                        eeg,
-                        f"part{part}",
-                        "storyBegin",
-                        features=features,
-                        features_rate=100.0,
-                    )
-                )
+                found.add(Trial(subject, eeg, f"part{part}", "storyBegin", **heard))

@@ -14,8 +14,13 @@ from typing import Any
 from ..core.errors import InputError
 from ..core.progress import progress
 from ..data.manifest import Trial
-from .importing import Importing, is_downloaded
-from .probes import check_mains, marked_bad, remembered
+from neurolit.datasets.importing import (
+    Importing,
+    check_mains,
+    is_downloaded,
+    marked_bad,
+    remembered,
+)
 from ..readers.tables import read_table
 from ..readers.transcripts import Transcript, make_transcript
 

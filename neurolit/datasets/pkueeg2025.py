@@ -13,8 +13,7 @@ from pathlib import Path
 from ..core.errors import InputError
 from ..core.files import read_text
 from ..data.manifest import Trial
-from .importing import Importing
-from .probes import sound_seconds
+from .importing import Importing, sound_seconds
 from ..readers.tables import parse_number, read_table
 from ..readers.transcripts import Transcript, make_transcript
 

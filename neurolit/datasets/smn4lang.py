@@ -14,8 +14,7 @@ import numpy as np
 
 from ..core.errors import InputError
 from ..data.manifest import Trial
-from .importing import Importing, is_downloaded
-from .probes import sound_seconds
+from .importing import Importing, is_downloaded, sound_seconds
 from ..readers.tables import parse_number, read_table
 from ..readers.transcripts import Transcript, make_transcript
 

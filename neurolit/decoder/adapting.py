@@ -15,9 +15,9 @@ from ..core.device import Compute, choose_compute
 from ..core.errors import InputError
 from ..core.progress import log
 from ..core.recipes import load_recipe
+from ..data.layout import window_notes
 from ..data.manifest import Manifest
 from ..data.presentations import placed
-from ..data.short_trials import window_notes
 from ..data.study import Study
 from ..data.windows import Windows
 from ..datasets.opening import find_listener
@@ -34,8 +34,7 @@ from .state import DecoderState
 from ..evaluation.aggregation import score_rows
 from ..evaluation.controls import score_retrieval
 from ..models.model import Model
-from ..training.fitting import train_model, training_sets
-from ..training.methods import method_of
+from ..training.methods import method_of, train_model, training_sets
 from ..training.preparation import Prepared, shortest_shift
 
 # %% ../../nbs/11_decoder/11_adapting.ipynb #933a5621

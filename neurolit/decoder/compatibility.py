@@ -105,19 +105,15 @@ def match_sensors(study: Study, model: Model, origin: Origin) -> tuple[Study, Re
 
 
 def on_axis(windows: Windows, model: Model) -> Windows:
-    """Give the windows of a matched_study study the sensor axis that `model` expects."""
+    """Give the windows of a matched study the sensor axis that `model` expects."""
     known = tuple(model.blueprint.sensors)
     return windows if takes_any_sensors(model) else replace(windows, sensors=known)
 
 # %% ../../nbs/11_decoder/02_compatibility.ipynb #14684a29
 def check_speech(study: Study, blueprint: Blueprint, origin: Origin) -> None:
     """Raise unless the stimuli of `study` can supply the model's target."""
-    name, target, problems = (
-        blueprint.recipe.target.name,
-        target_of(blueprint.recipe.target),
-        Problems(),
-    )
-    column = target.column
+    target, problems = target_of(blueprint.recipe.target), Problems()
+    name, column = blueprint.recipe.target.name, target.column
     for stimulus in study.stimuli.values():
         with problems.at(f"{study.name}, stimulus {stimulus.name!r}"):
             if getattr(stimulus, column) is None:

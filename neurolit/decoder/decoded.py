@@ -31,7 +31,7 @@ from neurolit.decoder.new_data import (
 )
 from .state import DecoderState
 from ..features.targets import make_unit_features, target_of
-from ..features.word_targets import part_units
+from ..features.unit_features import part_units
 from ..readers.transcripts import read_transcript
 from ..search.text_search import BeamSearch
 from ..search.timelines import predict_timeline
@@ -40,7 +40,19 @@ from ..search.word_timing import find_times
 # %% ../../nbs/11_decoder/12_decoded.ipynb #0c0ed04b
 @dataclass(frozen=True, eq=False, repr=False)
 class Decoded:
-    """The `table` of `matches.csv` or `text.csv`, as `kind` says, and `notes` on how it came about."""
+    """The `table` of `matches.csv` or `text.csv`, as `kind` says, and `notes` on how it came about.
+
+    Attributes
+    ----------
+    kind
+        `matches` or `text`.
+    table : DataFrame
+        Its times are in seconds.
+
+    Examples
+    --------
+    >>> decoder.decode("later.csv", candidates="stories.csv").table
+    """
 
     kind: str
     table: pd.DataFrame

@@ -14,8 +14,8 @@ import pandas as pd
 
 from ..core.device import choose_compute
 from ..core.errors import InputError
+from ..core.files import write_versioned
 from ..core.progress import log
-from ..core.versioned import write_versioned
 from ..data.manifest import Manifest
 from ..data.manifest_files import Reads
 from ..data.presentations import placed

@@ -16,9 +16,8 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 
 from ..core.errors import InputError
-from ..core.files import atomic, require_file
+from ..core.files import atomic, read_versioned, require_file, write_versioned
 from ..core.recipes import Recipe
-from ..core.versioned import read_versioned, write_versioned
 from .origin import Origin
 from ..models.model import Blueprint, Model
 from ..training.loop import Epoch
@@ -85,7 +84,17 @@ def read_config(folder: str | Path) -> dict[str, Any]:
 
 
 def load_model(folder: str | Path) -> Model:
-    """Read a model onto the CPU, in evaluation mode."""
+    """Read a model onto the CPU, in evaluation mode.
+
+    Parameters
+    ----------
+    folder
+        `models/NAME` of a run, or a folder that `adapt` or `Decoder.save` wrote.
+
+    Examples
+    --------
+    >>> neurolit.load_model("run/models/pooled").state_dict()
+    """
     config = {k: v for k, v in read_config(folder).items() if k not in ("history", "origin")}
     with reading_model(folder):
         model = build_model(Blueprint.model_validate(config))

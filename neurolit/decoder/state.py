@@ -16,10 +16,9 @@ from typing import Any
 import pandas as pd
 
 from ..core.errors import InputError, listed
-from ..core.files import drafting, require_writable
+from ..core.files import drafting, read_versioned, require_writable
 from ..core.ownership import Owner
 from ..core.recipes import Recipe
-from ..core.versioned import read_versioned
 from .compatibility import name_kinds, takes_any_sensors
 from .origin import Origin, guess_origin
 from neurolit.decoder.saved_model import (

@@ -15,13 +15,13 @@ from typing import Self
 
 from ..core.device import Compute
 from ..core.errors import InputError
-from ..core.versioned import read_versioned, write_versioned
+from ..core.files import read_versioned, write_versioned
 from .saved_model import MODEL_FORMAT, load_model, reading_model, save_model
 from ..features.word_vectors import WordVectors, trim
 from ..models.model import Model
 from ..search.vocabulary import Vocabulary, build_vocabulary
 from ..search.word_timing import Pace, measure_pace, onset_windows
-from ..training.fitting import train_model
+from ..training.methods import train_model
 from ..training.preparation import Prepared
 
 # %% ../../nbs/11_decoder/04_text_resources.ipynb #c1dba1e8

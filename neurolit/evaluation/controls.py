@@ -15,8 +15,7 @@ from scipy import fft
 from ..core.cache import Array
 from ..core.device import Compute
 from ..data.windows import Windows
-from .metrics import METRICS, metric_values
-from .significance import excess_over_chance
+from .metrics import METRICS, excess_over_chance, metric_values
 from ..models.model import Model
 from ..search.retrieval import pool_of, rank_blocks, ranks_by_shift, shift_circles
 from ..training.preparation import shortest_shift

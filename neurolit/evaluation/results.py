@@ -18,9 +18,8 @@ import pandas as pd
 
 from ..core.cache import file_label
 from ..core.errors import InputError
-from ..core.files import write_text
+from ..core.files import read_versioned, write_text
 from ..core.ownership import Owner
-from ..core.versioned import read_versioned
 from .aggregation import Outcome, score_rows, summarise, summarise_text
 from .metrics import chance_levels
 
@@ -30,12 +29,8 @@ if TYPE_CHECKING:  # reading results needs no study
 # %% ../../nbs/09_evaluation/08_results.ipynb #25318d87
 def write_csv(table: pd.DataFrame, path: Path) -> None:
     """Write a table in which no text can run as a formula."""
-    write_text(
-        path,
-        table.replace(r"^([=+\-@\t\r])", r"'\1", regex=True).to_csv(
-            index=False, float_format="%.6g"
-        ),
-    )
+    safe = table.replace(r"^([=+\-@\t\r])", r"'\g<1>", regex=True)
+    write_text(path, safe.to_csv(index=False, float_format="%.6g"))
 
 # %% ../../nbs/09_evaluation/08_results.ipynb #63caa6c1
 def _who(outcome: Outcome) -> dict[str, str]:

@@ -31,11 +31,7 @@ def paired_test(a: Array, b: Array, alternative: Alternative = "two-sided") -> d
     if np.ptp(differences) > 1e-5 * np.abs([a, b]).max():  # files keep six digits
         test = stats.ttest_rel(a, b, alternative=alternative)
         found["low"], found["high"] = stats.ttest_rel(a, b).confidence_interval()
-        found |= {
-            "effect_size": test.statistic / len(a) ** 0.5,
-            "t": test.statistic,
-            "p": test.pvalue,
-        }
+        found.update(effect_size=test.statistic / len(a) ** 0.5, t=test.statistic, p=test.pvalue)
     return {"mean_a": a.mean(), "mean_b": b.mean(), "difference": differences.mean(), **found}
 
 # %% ../../nbs/09_evaluation/09_statistics.ipynb #21b9d2bf
@@ -99,10 +95,8 @@ def _select(sources: Sequence[Source], metrics: Sequence[str], by: Sequence[str]
     if wrong := [name for name in metrics if name not in set(table.metric)]:
         raise InputError(unknown("metric", wrong[0], table.metric))
     table = table[table.metric.isin(metrics)]
-    table, keys = (
-        table.assign(method=_method_names(table, by)),
-        ["dataset", "metric", "method", "subject", "seed"],
-    )
+    table = table.assign(method=_method_names(table, by))
+    keys = ["dataset", "metric", "method", "subject", "seed"]
     spread = table.groupby(keys).value.transform(np.ptp)
     if len(repeated := table[spread > 1e-5]):
         row = repeated.iloc[0]
@@ -126,14 +120,8 @@ def _compare_pair(table: pd.DataFrame, a: str, b: str, alternative: Alternative)
             "paired. Run both with the same --set pool_size=N, or name other `pairs`."
         )
     test = paired_test(paired[a].to_numpy(), paired[b].to_numpy(), alternative)
-    return {
-        "a": a,
-        "b": b,
-        "n": len(paired),
-        **test,
-        "chance": both.chance.mean(),
-        "pool": both.pool.max(),
-    }
+    pool = {"chance": both.chance.mean(), "pool": both.pool.max()}
+    return {"a": a, "b": b, "n": len(paired), **test, **pool}
 
 # %% ../../nbs/09_evaluation/09_statistics.ipynb #f8ad9409
 def compare(
@@ -165,6 +153,10 @@ def compare(
     -------
     A row for each data set, metric and pair: `n` listeners, both means, their `difference` with its 95%
     interval from `low` to `high`, `effect_size` (Cohen's dz), `t`, `p`, `p_adjusted`, `chance` and `pool`.
+
+    Examples
+    --------
+    >>> neurolit.compare("reports/etard2019/default", "reports/etard2019/ridge")
     """
     sources = [one for each in results for one in ([each] if isinstance(each, Source) else each)]
     if not sources:

@@ -124,6 +124,10 @@ def check(
     align
         Also estimate each trial's lag and drift from the brain's response. The plot goes to the
         file that is given, or else to the reports folder.
+
+    Examples
+    --------
+    >>> neurolit.check("trials.csv", align=True)
     """
     problems = Problems()
     method = _attempt(lambda: load_recipe(recipe or "default", overrides), problems)

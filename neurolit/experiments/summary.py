@@ -19,10 +19,9 @@ import pandas as pd
 
 from ..core.errors import listed
 from ..core.recipes import Recipe
-from ..data.layout import Layout
+from ..data.layout import Layout, unused_speech, window_notes
 from ..data.manifest import SPLITS
 from ..data.preprocessing import Cleaned
-from ..data.short_trials import unused_speech, window_notes
 from ..data.splits import Part
 from ..data.study import Study
 from ..data.windows import presentation_windows
@@ -37,7 +36,19 @@ if TYPE_CHECKING:
 # %% ../../nbs/12_experiments/01_summary.ipynb #33ccd031
 @dataclass(frozen=True, eq=False)
 class Summary:
-    """A study that can run, with its `splits` as a table and its other `findings` by heading."""
+    """A study that can run, with its `splits` as a table and its other `findings` by heading.
+
+    Attributes
+    ----------
+    splits : DataFrame
+        For each split, how many stimuli, listeners, segments and windows it has.
+    alignment
+        The lags and drifts that `align` found, if it was asked for.
+
+    Examples
+    --------
+    >>> neurolit.check("trials.csv").splits
+    """
 
     study: Study
     recipe: Recipe

@@ -26,9 +26,8 @@ from ..data.stimuli import Stimulus
 from ..data.study import Study
 from .acoustics import envelope
 from .early_responses import RATE, Leak, cross_correlate, find_leak, z_scores
-from ..readers.ready_features import read_features
-from ..readers.sensors import Sensors
-from ..readers.sound import read_audio
+from ..readers.sensors import Sensors, join_sensors
+from ..readers.sound import read_audio, read_features
 
 # %% ../../nbs/05_features/13_crosstalk.ipynb #1bd1e0ea
 def _sound_key(stimulus: Stimulus) -> list[object]:
@@ -86,17 +85,11 @@ def _evidence(presentations: Sequence[Presentation], signal: Cleaned) -> _Eviden
 
 # %% ../../nbs/05_features/13_crosstalk.ipynb #7f6e6c3a
 def _leak_in(parts: Sequence[_Evidence]) -> Leak | None:
-    known = {
-        name: (kind, position)
-        for own in (part.sensors for part in parts)
-        for name, kind, position in zip(own.names, own.kinds, own.positions, strict=True)
-    }
-    column = {name: index for index, name in enumerate(known)}
-    total = np.zeros((len(parts[0].sums), len(known)))
-    for part in parts:
-        total[:, [column[name] for name in part.sensors.names]] += part.sums
-    kinds, positions = zip(*known.values(), strict=True)
-    return find_leak(z_scores(total), Sensors(tuple(known), kinds, np.array(positions)))
+    sensors, columns = join_sensors([part.sensors for part in parts])
+    total = np.zeros((len(parts[0].sums), len(sensors.names)))
+    for part, own in zip(parts, columns, strict=True):
+        total[:, own] += part.sums
+    return find_leak(z_scores(total), sensors)
 
 # %% ../../nbs/05_features/13_crosstalk.ipynb #67d9dfaf
 def _recordings(
@@ -107,22 +100,11 @@ def _recordings(
         h for h in study.presentations if h.stimulus.audio_content or h.stimulus.features_content
     ]
     chosen = {h.trial.subject for h in sounding if subjects is None or h.trial.subject in subjects}
-    presentations = [
-        h for h in study.presentations if h.trial.subject in chosen
-    ]  # whole sessions, as in a run
-    signals = dict(
-        zip(
-            presentations,
-            preprocess_all(presentations, study.facts, _settings(recipe)),
-            strict=True,
-        )
-    )
+    heard = [h for h in study.presentations if h.trial.subject in chosen]  # whole sessions
+    signals = dict(zip(heard, preprocess_all(heard, study.facts, _settings(recipe)), strict=True))
     groups: dict[object, list[Presentation]] = defaultdict(list)
-    for presentation in filter(signals.__contains__, sounding):
-        trial = presentation.trial
-        groups[
-            trial.subject, presentation.recording.content, tuple(trial.bads), trial.scale
-        ].append(presentation)
+    for h in filter(signals.__contains__, sounding):
+        groups[h.trial.subject, h.recording.content, tuple(h.trial.bads), h.trial.scale].append(h)
     return [(group, signals[group[0]]) for group in groups.values()]
 
 

@@ -16,9 +16,8 @@ from ..core.sections import Target
 from ..data.study import Study
 from .acoustics import envelope, mel
 from .speech_target import SpeechTarget
-from .unit_features import UnitFeatures
+from .unit_features import UnitFeatures, WordTarget
 from .wav2vec2 import Wav2vec2Target, wav2vec2
-from .word_targets import WordTarget
 
 # %% ../../nbs/05_features/11_targets.ipynb #e5074cb4
 TARGETS = {

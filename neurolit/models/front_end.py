@@ -54,7 +54,19 @@ def _spatial_layer(shape: Shape, settings: Encoder) -> nn.Module:
 
 # %% ../../nbs/06_models/04_front_end.ipynb #053559f2
 class FrontEnd(nn.Module):
-    """From sensors to `width` channels that mean the same for every listener."""
+    """From sensors to `width` channels that mean the same for every listener.
+
+    Parameters
+    ----------
+    shape, settings
+        What an encoder is built from: its `Shape`, and the recipe's `[encoder]`.
+    width
+        The channels of the output. It maps (batch, sensors, time) to (batch, time, width).
+
+    Examples
+    --------
+    >>> hidden = neurolit.FrontEnd(shape, settings, 16)(x, listeners)  # (batch, time, 16)
+    """
 
     def __init__(self, shape: Shape, settings: Encoder, width: int) -> None:
         super().__init__()

@@ -17,7 +17,21 @@ from torch.nn import functional
 # %% ../../nbs/06_models/00_layers.ipynb #ddb39ace
 @dataclass(frozen=True)
 class Shape:
-    """The sizes that a study and a recipe fix for an encoder. `rate` is in Hz."""
+    """The sizes that a study and a recipe fix for an encoder. `rate` is in Hz.
+
+    Attributes
+    ----------
+    sensors, features
+        The channels of the input (batch, sensors, frames) and the output (batch, features, frames).
+    listeners
+        How many listeners train the model.
+    frames, rate
+        The samples in a window, and their rate in Hz.
+
+    Examples
+    --------
+    >>> nn.Conv1d(shape.sensors, shape.features, 11, padding="same")
+    """
 
     sensors: int
     features: int
@@ -41,6 +55,10 @@ class Listeners(NamedTuple):
         Places on the map of the head.
     present : (setups, sensors)
         False for absent and bad sensors, whose signal is zero.
+
+    Examples
+    --------
+    >>> hidden = hidden + self.bias[listeners.number, None]
     """
 
     setup: Tensor

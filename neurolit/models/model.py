@@ -34,7 +34,19 @@ class Blueprint(Section):
 
 # %% ../../nbs/06_models/24_model.ipynb #f2bbb1ad
 class Model(nn.Module):
-    """Scores windows of brain signal against segments of speech."""
+    """Scores windows of brain signal against segments of speech.
+
+    Attributes
+    ----------
+    encoder
+        Maps (batch, sensors, time) to (batch, features, time).
+    target
+        Maps speech, (batch, time, inputs), to (batch, time, features).
+
+    Examples
+    --------
+    >>> neurolit.load_model("run/models/pooled").encoder
+    """
 
     def __init__(
         self, blueprint: Blueprint, target: TargetHead, build: Callable[[Shape], nn.Module]

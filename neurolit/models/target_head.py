@@ -16,7 +16,7 @@ from ..core.cache import Array
 from ..core.device import release_pages
 from ..core.sections import Target
 from ..features.targets import target_of
-from ..features.word_targets import WordTarget
+from ..features.unit_features import WordTarget
 from .fusion import FUSIONS
 from .layers import centred_conv
 

@@ -13,7 +13,7 @@ from IPython.display import HTML
 from scipy import stats
 
 from . import paper_plots
-from .arms import BLOCKS, STARTS, STEPS
+from .arms import BLOCKS, STARTS, STATEMENTS, STEPS
 from neurolit.papers.paper_report import (
     MISSING,
     judge,
@@ -24,7 +24,6 @@ from neurolit.papers.paper_report import (
     with_csv,
     with_pdf,
 )
-from .published import STATEMENTS
 from .reproduction import Reproduction, comparable
 from ..reports import plots
 from ..reports.report_html import bullets
@@ -62,9 +61,7 @@ _PAIRS = {
 
 def _tests(study: Reproduction, name: str) -> pd.DataFrame:
     run = study.record["arms"].get
-    pairs = [
-        (a, b) for a, b in _PAIRS[name] if run(a) != run(b)
-    ]  # the centre of the search is CPSD itself
+    pairs = [(a, b) for a, b in _PAIRS[name] if run(a) != run(b)]  # a search holds CPSD itself
     return judge(study.scores, pairs, _ISC if name == "table-4" else _METRICS)
 
 
@@ -110,11 +107,7 @@ def _relation(study: Reproduction) -> tuple[pd.DataFrame, str]:
     found = stats.pearsonr(table.isc_final, table.top10)
     low, high = found.confidence_interval()
     verdict = (
-        "is not shown"
-        if found.pvalue >= 0.05
-        else "holds"
-        if found.statistic > 0
-        else "is reversed"
+        "is not shown" if found.pvalue >= 0.05 else "holds" if low + high > 0 else "is reversed"
     )
     return table, (
         f"A rise of accuracy with ISC {verdict}: r = {found.statistic:.2f} over {len(table)} listeners "

@@ -78,16 +78,17 @@ def plot_grid(scores: pd.DataFrame, metrics: Sequence[str]) -> Figure:
     figure = Figure((10, 0.5 + 2.3 * len(windows)), layout="constrained")
     grid = figure.subplots(len(windows), len(metrics), squeeze=False)
     colours = ["#c9ced6", "#9cbbe0", "#8fcfae", "#f0a868"][: len(targets)]
-    placing = {
-        "x": "encoder",
-        "y": "value",
-        "hue": "target",
-        "order": encoders,
-        "hue_order": targets,
-    }
+    placing = {"x": "encoder", "y": "value", "hue": "target", "order": encoders}
     for (window, metric), own in scores[scores.metric.isin(metrics)].groupby(["window", "metric"]):
         axis = grid[windows.index(window), metrics.index(metric)]
-        sns.barplot(own[own.condition == "real"], palette=colours, ax=axis, **placing, **_BARS)
+        sns.barplot(
+            own[own.condition == "real"],
+            palette=colours,
+            hue_order=targets,
+            ax=axis,
+            **placing,
+            **_BARS,
+        )
         axis.get_legend().remove()
         for control, rows in own[own.condition.isin(_MARKS)].groupby("condition"):
             means = rows.groupby(["encoder", "target"]).value.mean()
@@ -112,19 +113,10 @@ def plot_search(scores: pd.DataFrame, searches: Sequence[Sequence[str]], metric:
     figure, axes = panels(len(searches), sharey=True)
     real = scores[(scores.metric == metric) & (scores.condition == "real")]
     triangle = {"marker": "^", "markerfacecolor": "#d1571c", "markeredgecolor": "none", "zorder": 4}
+    style = {"color": _BLUE, "saturation": 1, "width": 0.5, "fliersize": 0, "showmeans": True}
     for axis, arms in zip(axes, searches, strict=True):
         placing = {"x": "arm", "y": "value", "order": arms}
-        sns.boxplot(
-            real,
-            color=_BLUE,
-            saturation=1,
-            width=0.5,
-            fliersize=0,
-            showmeans=True,
-            meanprops=triangle | {"label": "mean"},
-            ax=axis,
-            **placing,
-        )
+        sns.boxplot(real, meanprops=triangle | {"label": "mean"}, ax=axis, **placing, **style)
         _listeners(axis, real, **placing)
         axis.axhline(real.chance.mean(), color="k", lw=0.8, ls="--", label="chance")
         axis.set(xlabel="", ylabel=TITLES[metric])

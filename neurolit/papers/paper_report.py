@@ -19,8 +19,8 @@ from matplotlib.figure import Figure
 from ..evaluation import aggregation
 from ..evaluation.results import write_csv
 from ..evaluation.statistics import Alternative, compare
+from .arms import PAPER_DATA
 from .paper_plots import save_pdf
-from .published import PAPER_DATA
 from .reproduction import Reproduction, comparable
 from ..reports.report_html import bullets, image
 from ..reports.report_parts import SIMULATED, Report, provenance
@@ -36,10 +36,10 @@ def with_csv(
     """Save `table`, and return `shown` as HTML with a link to the file."""
     with study.owner.writing(study.folder / "tables" / f"{name}.csv") as draft:
         write_csv(table, draft)
-    page = (
-        ""
-        if shown is None
-        else re.sub(r" (±|to) (?=[\d+-])", r"&nbsp;\1&nbsp;", shown.to_html(na_rep="–"))
+    page = re.sub(
+        r" (±|to) (?=[\d+-])",
+        r"&nbsp;\g<1>&nbsp;",
+        "" if shown is None else shown.to_html(na_rep="–"),
     )
     return f'{page}<p><small><a href="tables/{name}.csv">{name}.csv</a></small></p>'
 
@@ -65,18 +65,9 @@ def summarise_arms(
 ) -> pd.DataFrame:
     """Return the scores of each `arm` and `metric`, with a column for each control."""
     keys, scores = ["metric", "arm"], study.scores.query("arm in @arms and metric in @metrics")
-    table = (
-        scores[scores.condition == "real"]
-        .groupby(keys)
-        .agg(
-            listeners=("value", "size"),
-            mean=("value", "mean"),
-            sd=("value", "std"),
-            sem=("value", "sem"),
-            chance=("chance", "mean"),
-            pool=("pool", "max"),
-        )
-    )
+    spreads = {"listeners": "size", "mean": "mean", "sd": "std", "sem": "sem"}
+    real = scores[scores.condition == "real"].groupby(keys)
+    table = real.value.agg(**spreads).assign(chance=real.chance.mean(), pool=real.pool.max())
     controls = (
         scores[scores.condition != "real"].groupby([*keys, "condition"]).value.mean().unstack()
     )
@@ -134,12 +125,8 @@ def judge(
     if not pairs:
         return pd.DataFrame()
     tails: list[Alternative] = ["greater", "less"] if one_tailed else ["two-sided"]
-    found = [
-        compare(
-            scores, metric=list(scores.metric.unique()), by="arm", pairs=pairs, alternative=tail
-        )
-        for tail in tails
-    ]
+    shown = list(scores.metric.unique())
+    found = [compare(scores, metric=shown, by="arm", pairs=pairs, alternative=t) for t in tails]
     tests, sign = found[0], np.sign(found[0].difference.round(9))
     if one_tailed:
         tests = tests.assign(p_reverse_adjusted=found[1].p_adjusted)

@@ -8,6 +8,7 @@ __all__ = ['Source', 'Recording']
 # %% ../../nbs/02_readers/18_recordings.ipynb #a266635e
 import glob
 import os
+import re
 from collections.abc import Callable
 from dataclasses import asdict
 from functools import cached_property, lru_cache, partial
@@ -22,11 +23,10 @@ from ..core.files import require_file
 from .annotations import annotations
 from .edf import require_marked_pauses
 from .epochs import JOINED, as_raw
-from .events import find_onset
+from .events import find_onset, triggers
 from .formats import brainvision_files, read_recording, reading
 from .headers import Header, maxwell_state, read_header
 from .sidecars import sidecars
-from .triggers import triggers
 
 # %% ../../nbs/02_readers/18_recordings.ipynb #2fcf04e1
 @lru_cache(maxsize=1)  # rows that share a recording follow one another
@@ -35,32 +35,17 @@ def _open(path: Path, content: str) -> Any:
 
 
 # Those of EEGLAB, ANT, Curry and Nihon Kohden, which MNE reads without listing them.
-_COMPANIONS = {
-    ".fdt",
-    ".evt",
-    ".seg",
-    ".dap",
-    ".rs3",
-    ".cef",
-    ".ceo",
-    ".dpa",
-    ".dpo",
-    ".21e",
-    ".log",
-}
+_COMPANIONS = re.compile(r"\.(fdt|evt|seg|dap|rs3|cef|ceo|dpa|dpo|21e|log)", re.IGNORECASE)
 
 
 def _unlisted_companions(path: Path) -> list[str]:
     if path.suffix.lower() in (".vhdr", ".ahdr"):
         return [os.path.relpath(file, path.parent) for file in brainvision_files(path)]
     if path.suffix.lower() == ".fif":  # the further parts of split epochs
-        return sorted(
-            file.name
-            for file in path.parent.glob(f"{glob.escape(path.stem)}-[0-9].fif")
-            if path.stem.endswith("epo")
-        )
+        parts = path.parent.glob(f"{glob.escape(path.stem)}-[0-9].fif")
+        return sorted(file.name for file in parts if path.stem.endswith("epo"))
     beside = path.parent.glob(f"{glob.escape(path.stem)}.*")
-    found = sorted(file.name for file in beside if file.suffix.lower() in _COMPANIONS)
+    found = sorted(file.name for file in beside if _COMPANIONS.fullmatch(file.suffix))
     return [*found, "config"] if ",rf" in path.name else found
 
 # %% ../../nbs/02_readers/18_recordings.ipynb #726605ad
@@ -73,10 +58,8 @@ def _files_digest(path: Path) -> str:
         return [Path(name).name for name in _open(path, own).filenames if name]
 
     names = cached_json("companions", [3, own, path.name], listed) + _unlisted_companions(path)
-    others = [path.parent / name for name in dict.fromkeys(names) if name != path.name] + sidecars(
-        path
-    )
-    digests = [file_digest(file) for file in others if os.path.lexists(file)]
+    others = [path.parent / name for name in dict.fromkeys(names) if name != path.name]
+    digests = [file_digest(file) for file in others + sidecars(path) if os.path.lexists(file)]
     return digest(own, digests) if digests else own  # so that a lone file is opened once
 
 

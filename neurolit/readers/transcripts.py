@@ -36,6 +36,10 @@ class Transcript:
         Seconds from the start of the stimulus.
     dropped
         How many labels of the file were left out, by reason.
+
+    Examples
+    --------
+    >>> neurolit.Transcript(("the", "fox"), np.array([0.1, 0.4]), np.array([0.4, 0.9]))
     """
 
     words: tuple[str, ...]
@@ -183,14 +187,10 @@ def _json_intervals(path: Path) -> list[_Interval]:
         if "tiers" in (document := json.loads(text)):
             tiers = [(name, tier["entries"]) for name, tier in document["tiers"].items()]
             return _tier_intervals(path, tiers)
+        words = [(w["word" if "word" in w else "text"], w) for w in _json_words(document)]
         return [
-            (
-                f"word {n}",
-                w["word" if "word" in w else "text"].strip(),
-                f"{w.get('start')}",
-                f"{w.get('end')}",
-            )
-            for n, w in enumerate(_json_words(document), start=1)
+            (f"word {n}", text.strip(), f"{w.get('start')}", f"{w.get('end')}")
+            for n, (text, w) in enumerate(words, start=1)
         ]
     except InputError:
         raise
@@ -272,9 +272,11 @@ def make_transcript(path: Path, labels: Iterable[tuple[str, float, float]]) -> T
     return _collect(path, ((f"label {n}", w.strip(), f"{a}", f"{b}") for n, (w, a, b) in numbered))
 
 
-def read_transcript(path: Path) -> Transcript:
+def read_transcript(source: str | Path | Transcript) -> Transcript:
     """Read word times, in seconds, from a TextGrid, an aligner's JSON, or a table."""
-    suffix = path.suffix.lower()
+    if not isinstance(source, str | Path):
+        return source
+    suffix = (path := Path(source)).suffix.lower()
     if suffix == ".textgrid":
         return _collect(path, _textgrid_intervals(path))
     if suffix == ".json":

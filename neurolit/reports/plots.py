@@ -52,18 +52,10 @@ def in_percent(axis: Axis) -> None:
 
 def legend_below(figure: Figure) -> None:
     """Put one legend under the figure, with each label once."""
-    entries = {
-        label: handle
-        for axis in figure.axes
-        for handle, label in zip(*axis.get_legend_handles_labels(), strict=True)
-    }
-    figure.legend(
-        entries.values(),
-        entries,
-        loc="outside lower center",
-        ncols=min(len(entries), 6),
-        frameon=False,
-    )
+    pairs = (zip(*axis.get_legend_handles_labels(), strict=True) for axis in figure.axes)
+    entries = {label: handle for own in pairs for handle, label in own}
+    style: dict[str, Any] = {"loc": "outside lower center", "frameon": False}
+    figure.legend(entries.values(), entries, ncols=min(len(entries), 6), **style)
 
 # %% ../../nbs/13_reports/00_plots.ipynb #8ba90a13
 def plot_accuracy(outcomes: Sequence[Outcome]) -> Figure:
@@ -79,13 +71,8 @@ def plot_accuracy(outcomes: Sequence[Outcome]) -> Figure:
             scores, protocol = outcome["retrieval"], outcome["protocol"]
             offset = (protocols.index(protocol) + 0.5) / len(protocols) - 0.5
             row = subjects.index(outcome["subject"]) + 0.7 * offset
-            axis.hlines(
-                row,
-                *chance_interval(scores["null"][metric]),
-                "0.85",
-                lw=6,
-                label="shifted: 99% interval",
-            )
+            low, high = chance_interval(scores["null"][metric])
+            axis.hlines(row, low, high, "0.85", lw=6, label="shifted: 99% interval")
             axis.plot(scores["values"]["noise"][metric], row, "kx", ms=4, label="noise")
             if rhythm := scores["values"].get("timing-only"):
                 axis.plot(rhythm[metric], row, "kd", mfc="none", ms=5, label="timing-only")
@@ -220,8 +207,6 @@ def svg(figure: Figure) -> str:
         matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "neurolit"}),
         warnings.catch_warnings(),
     ):
-        warnings.filterwarnings(
-            "ignore", "Glyph .* missing from font"
-        )  # matplotlib only measures it
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")  # it is only measured
         figure.savefig(text := StringIO(), format="svg", metadata={"Date": None})
     return text.getvalue()

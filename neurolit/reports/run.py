@@ -16,8 +16,7 @@ from ..core.recipes import Recipe, load_recipe
 from ..data.study import Study
 from ..datasets.opening import Manifests
 from ..evaluation.results import Results
-from ..experiments.experiment import Experiment, open_experiments
-from ..experiments.scheduler import Failure, complete
+from ..experiments.scheduler import Experiment, Failure, complete, open_experiments
 
 # %% ../../nbs/13_reports/06_run.ipynb #ce250380
 def _raise_any(failures: Sequence[Failure]) -> None:
@@ -32,8 +31,9 @@ def _raise_any(failures: Sequence[Failure]) -> None:
 def _source(experiment: Experiment) -> dict[str, Any]:
     manifest, recipe, root = experiment.manifest, experiment.recipe, experiment.root
     several = [manifest] if isinstance(manifest, str | Path | Study) else manifest
-    is_registered = {("encoder", recipe.encoder.name), ("target", recipe.target.name)} & {
-        *REGISTERED
+    is_registered = REGISTERED.keys() & {
+        ("encoder", recipe.encoder.name),
+        ("target", recipe.target.name),
     }
     if is_registered or any(isinstance(each, Study) for each in several):
         return {}
@@ -41,21 +41,6 @@ def _source(experiment: Experiment) -> dict[str, Any]:
     return {"manifest": names if len(names) > 1 else names[0], "root": str(root or "")}
 
 # %% ../../nbs/13_reports/06_run.ipynb #ca182b8d
-def _run(experiment: Experiment, reports: bool, overwrite: bool) -> Results:
-    ((output, tests),) = (opened := open_experiments([experiment], overwrite)).items()
-    failures = complete(opened)
-    if not (tested := sorted({test.subject for test in tests if output.has(test)})):
-        _raise_any(failures)
-    results = output.finish()
-    if reports:
-        from neurolit.reports.rendering import write_reports
-
-        source = {} if failures else _source(experiment)  # or each report would try them again
-        write_reports(results, tested, experiment.protocol, source)
-    _raise_any(failures)
-    return results
-
-# %% ../../nbs/13_reports/06_run.ipynb #202e2a08
 def run(
     manifest: Manifests,
     recipe: str | Path | Recipe = "default",
@@ -95,6 +80,21 @@ def run(
     Returns
     -------
     Everything in the output folder, including what earlier runs of this experiment put there.
+
+    Examples
+    --------
+    >>> neurolit.run("trials.csv", protocol="pooled").table
     """
     experiment = Experiment(manifest, load_recipe(recipe, overrides), protocol, out, subjects, root)
-    return _run(experiment, reports, overwrite)
+    ((output, tests),) = (opened := open_experiments([experiment], overwrite)).items()
+    failures = complete(opened)
+    if not (tested := sorted({test.subject for test in tests if output.has(test)})):
+        _raise_any(failures)
+    results = output.finish()
+    if reports:
+        from neurolit.reports.rendering import write_reports
+
+        source = {} if failures else _source(experiment)  # or each report would try them again
+        write_reports(results, tested, experiment.protocol, source)
+    _raise_any(failures)
+    return results

@@ -28,6 +28,10 @@ class Stream(NamedTuple):
         In arbitrary units. The sum over features of two streams' product is the evidence.
     times : (frames,)
         The second, of the recording or of the speech, at which each frame's sound reaches the ear.
+
+    Examples
+    --------
+    >>> values, times = decoder.embed("story.wav")
     """
 
     values: Array

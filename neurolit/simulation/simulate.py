@@ -163,6 +163,10 @@ def simulate(
         A causal model. With one, the listeners also respond to the meaning and context of words.
     nonlinear
         Whether the listeners answer the sound alone, with adaptation, thresholds and induced rhythms.
+
+    Examples
+    --------
+    >>> manifest = neurolit.simulate("study", listeners=3, minutes=0.75)
     """
     _check_request(folder := Path(folder), listeners, stories, minutes, snr)
     rng = np.random.default_rng(seed)

@@ -26,12 +26,9 @@ from ..data.windows import Windows
 from ..models.layers import ClosedForm
 from ..models.model import Model
 from .batches import Feed, chunks
-from .checkpoints import Checkpoint, State
-from .descent import Descent, Round
-from .domain_alignment import alignment_stages
-from .listener_pairs import pair_stages
+from .descent import Checkpoint, Descent, Round, State
 from .losses import Objective, batch_scores, crop_frames
-from .masking import masking_stages
+from .objectives import alignment_stages, masking_stages, pair_stages
 from .scoring import predict, rank_accuracy
 
 # %% ../../nbs/07_training/09_loop.ipynb #09b781f9

@@ -32,6 +32,16 @@ class Method:
     """A network that `build(shape, settings, **options)` makes, trained by gradients.
 
     `stages` are the values of `training.method` that it can be trained with.
+
+    Parameters
+    ----------
+    build
+        Returns a module that maps (batch, sensors, time) to (batch, features, time). To train it
+        another way, override `fit` in a subclass.
+
+    Examples
+    --------
+    >>> neurolit.register_encoder("mine", neurolit.Method(MyNetwork, stages=["plain"]))
     """
 
     build: Callable[..., nn.Module]

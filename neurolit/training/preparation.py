@@ -12,15 +12,13 @@ from dataclasses import dataclass
 
 from ..core.errors import InputError, Problems
 from ..core.recipes import Recipe
-from ..data.layout import Layout
-from ..data.short_trials import fit_window
+from ..data.layout import Layout, fit_window
 from ..data.splits import Part, split_study
 from ..data.study import Study
 from ..data.windows import Windows, cut_windows
 from ..features.crosstalk import refuse_crosstalk
 from ..features.targets import TARGETS, resolve_target, target_of
-from ..features.unit_features import UnitFeatures
-from ..features.word_targets import part_units
+from ..features.unit_features import UnitFeatures, part_units
 from ..features.word_vectors import WordVectors
 from ..readers.transcripts import Transcript
 
@@ -54,9 +52,7 @@ def check_sizes(plan: Plan, splits: Collection[str]) -> None:
     counts, window = segments.split.value_counts(), recipe.segments.window
     for split, needed in (("train", 4), ("test", 2 * shortest_shift(recipe))):
         if split in splits and counts.get(split, 0) < needed:
-            longest = max(
-                presentation.stop - presentation.start for presentation in study.presentations
-            )
+            longest = max(each.stop - each.start for each in study.presentations)
             raise InputError(
                 f"the {split} split has {counts.get(split, 0)} windows of {window:g} s, and needs "
                 f"{needed} (the longest trial lasts {longest:.1f} s). Add {split} trials, or shorten "

@@ -1,0 +1,44 @@
+# The public names. lazy_loader reads this file, as do type checkers and editors.
+from .cli.demo import demo as demo
+from .cli.templates import Page as Page
+from .cli.templates import open_report as open_report
+from .core.errors import InputError as InputError
+from .core.recipes import Recipe as Recipe
+from .core.recipes import load_recipe as load_recipe
+from .data.manifest import Trial as Trial
+from .data.study import Study as Study
+from .datasets.download import fetch as fetch
+from .datasets.opening import open_study as open_study
+from .decoder.decoded import Decoded as Decoded
+from .decoder.decoder import Decoder as Decoder
+from .decoder.decoder import adapt as adapt
+from .decoder.decoder import decode as decode
+from .decoder.decoder import fit as fit
+from .decoder.decoder import load_decoder as load_decoder
+from .decoder.saved_model import load_model as load_model
+from .evaluation.results import Results as Results
+from .evaluation.results import Scores as Scores
+from .evaluation.statistics import compare as compare
+from .experiments.check import check as check
+from .experiments.scheduler import Experiment as Experiment
+from .experiments.scheduler import Failure as Failure
+from .experiments.scheduler import list_jobs as list_jobs
+from .experiments.scheduler import run_batch as run_batch
+from .experiments.summary import Summary as Summary
+from .features.speech_target import SpeechTarget as SpeechTarget
+from .features.targets import register_target as register_target
+from .models.front_end import FrontEnd as FrontEnd
+from .models.layers import Listeners as Listeners
+from .models.layers import Shape as Shape
+from .models.model import Model as Model
+from .papers.reproduce import reproduce as reproduce
+from .papers.reproduce import reproduction_jobs as reproduction_jobs
+from .papers.reproduction import Reproduction as Reproduction
+from .readers.transcripts import Transcript as Transcript
+from .reports.run import run as run
+from .search.streams import Stream as Stream
+from .simulation.simulate import simulate as simulate
+from .training.method import Method as Method
+from .training.methods import register_encoder as register_encoder
+
+__version__: str
