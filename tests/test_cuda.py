@@ -16,10 +16,10 @@ from neurolit.features import wav2vec2
 from neurolit.features.networks import PlainNetwork, TreeNetwork
 from neurolit.simulation.planted import planted_windows
 from neurolit.training import batches, descent
+from neurolit.training.batches import score_blocks
 from neurolit.training.loop import gradient_epochs
 from neurolit.training.methods import new_model, train_model
 from neurolit.training.preparation import plan, prepare
-from neurolit.training.scoring import score_blocks
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 

@@ -10,7 +10,7 @@ import pytest
 import neurolit
 from neurolit.core.plugins import REGISTERED
 from neurolit.experiments.scheduler import open_experiments
-from neurolit.reports import rendering as reports
+from neurolit.reports import run as reports
 
 RELEASED = Path(__file__).parent / "released"
 STUDY = RELEASED / "0.1.0/study"

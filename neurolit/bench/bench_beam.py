@@ -17,12 +17,11 @@ from torch.nn.utils.rnn import pad_sequence
 from .measuring import STORY, Measurement, timed
 from ..core.cache import Array
 from ..core.device import choose_compute
-from ..core.progress import progress
+from ..core.errors import progress
 from ..core.sections import Target, Text
 from ..features.language_model import DEFAULT_MODELS, load_causal_model
-from ..features.networks import PlainNetwork
+from ..features.networks import PlainNetwork, Tokens
 from ..features.targets import make_unit_features
-from ..features.token_tree import Tokens
 from ..features.unit_features import tile
 from ..readers.units import split_text
 from ..search.beam import Beam

@@ -19,8 +19,7 @@ from nbconvert import HTMLExporter
 
 from .measuring import Measurement, race, scratch
 from ..evaluation.results import Results
-from ..reports.rendering import TEMPLATES, write_reports
-from ..reports.run import run
+from ..reports.run import TEMPLATES, run, write_reports
 from ..simulation.simulate import simulate
 
 # %% ../../nbs/15_bench/11_bench_reports.ipynb #e0744818

@@ -20,8 +20,7 @@ from .bench_preprocess import simulate_raw
 from .measuring import Measurement, in_new_process, scratch, timed
 from ..core.cache import Array
 from ..core.device import choose_compute
-from ..core.errors import InputError
-from ..core.progress import log, progress
+from ..core.errors import InputError, log, progress
 from ..core.recipes import Recipe, load_recipe
 from ..data.resampling import resample
 from ..data.study import Study

@@ -18,10 +18,8 @@ from functools import cache
 import numpy as np
 import torch
 
-from .cache import Array
-from .errors import InputError
-from .progress import log
-from .settings import load_settings
+from .cache import Array, load_settings
+from .errors import InputError, log
 
 # %% ../../nbs/01_core/07_device.ipynb #096b35e4
 @dataclass(frozen=True)

@@ -11,8 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ..core.errors import InputError, Problems, unknown
-from ..core.progress import progress
+from ..core.errors import InputError, Problems, progress, unknown
 from .manifest import Trial, WholeNumber
 from .stimuli import Stimulus
 from ..readers.headers import named_channels

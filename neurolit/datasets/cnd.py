@@ -13,8 +13,7 @@ from typing import Any
 import numpy as np
 
 from ..core.cache import Array, cached_json, digest, file_digest
-from ..core.errors import InputError, listed, unknown
-from ..core.progress import progress
+from ..core.errors import InputError, listed, progress, unknown
 from ..data.manifest import Trial
 from .importing import Importing, derived
 from ..readers.formats import reading

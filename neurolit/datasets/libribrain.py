@@ -12,8 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from ..core.cache import Array, cached_json, file_digest
-from ..core.errors import InputError
-from ..core.progress import progress
+from ..core.errors import InputError, progress
 from ..data.manifest import Trial
 from .importing import Importing, derived, is_downloaded, remembered
 from ..readers.formats import reading

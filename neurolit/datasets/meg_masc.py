@@ -11,8 +11,7 @@ from itertools import product
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from ..core.errors import InputError
-from ..core.progress import progress
+from ..core.errors import InputError, progress
 from ..data.manifest import Trial
 from neurolit.datasets.importing import (
     Importing,

@@ -12,8 +12,7 @@ from dataclasses import asdict, replace
 import pandas as pd
 
 from ..core.device import Compute, choose_compute
-from ..core.errors import InputError
-from ..core.progress import log
+from ..core.errors import InputError, log
 from ..core.recipes import load_recipe
 from ..data.layout import window_notes
 from ..data.manifest import Manifest

@@ -158,12 +158,8 @@ class Origin(Section):
     speech: list[Heard] | None = None
     adapted: bool = False
 
-    def has_heard(self, stimulus: Stimulus, part: Part) -> bool:
-        """Say whether any of `part` is known to have shaped the model."""
-        return bool(_known(self.speech or (), [(stimulus, part)]))
-
     def heard_among(self, study: Study, parts: Sequence[Part]) -> list[Part]:
-        """Return those of `parts` for which `has_heard` holds, in one search."""
+        """Return those of `parts` that are known to have shaped the model, even in part."""
         known = _known(self.speech or (), [(study.stimuli[p.stimulus], p) for p in parts])
         return [parts[index] for index in sorted(known)]
 

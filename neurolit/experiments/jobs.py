@@ -16,9 +16,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from ..core.cache import cached_json, digest
+from ..core.cache import cached_json, digest, load_settings
 from ..core.recipes import Recipe, load_recipe
-from ..core.settings import load_settings
 from .output import Output, fingerprint
 from .protocols import CALIBRATION_SHARES, ModelSpec, Test, lineage
 from ..features.targets import target_of

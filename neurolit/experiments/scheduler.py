@@ -16,9 +16,8 @@ from pathlib import Path
 import pandas as pd
 
 from ..core.cache import file_label
-from ..core.errors import InputError
+from ..core.errors import InputError, log
 from ..core.files import DiskFull, require_writable
-from ..core.progress import log
 from ..core.recipes import Recipe
 from ..data.joined import Joined, study_of
 from ..data.study import Study

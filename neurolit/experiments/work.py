@@ -15,8 +15,7 @@ import numpy as np
 import pandas as pd
 
 from ..core.device import Compute, choose_compute
-from ..core.errors import InputError
-from ..core.progress import log
+from ..core.errors import InputError, log
 from ..data.windows import Windows
 from ..decoder.learning import specialise, train_decoder
 from ..decoder.outcomes import Scorer, own_windows

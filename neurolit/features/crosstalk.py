@@ -14,8 +14,7 @@ from typing import Any
 import numpy as np
 
 from ..core.cache import Array, cached_array
-from ..core.errors import InputError
-from ..core.progress import progress
+from ..core.errors import InputError, progress
 from ..core.recipes import Recipe
 from ..core.sections import Preprocessing
 from ..data.preprocessing import Cleaned, preprocess_all

@@ -17,8 +17,7 @@ from ..core.pretrained import load_pretrained, model_key
 from ..readers.units import language_code
 
 if TYPE_CHECKING:  # they bring PyTorch, which planning a run does not need
-    from neurolit.features.networks import PlainNetwork, TreeNetwork
-    from neurolit.features.token_tree import Tokens
+    from neurolit.features.networks import PlainNetwork, Tokens, TreeNetwork
 
 # %% ../../nbs/05_features/07_language_model.ipynb #66e2a9e7
 DEFAULT_MODELS = {"en": "EleutherAI/gpt-neo-125m", "zh": "Langboat/mengzi-gpt-neo-base"}

@@ -14,9 +14,8 @@ from typing import Any, ClassVar, Literal, NamedTuple
 import numpy as np
 
 from ..core.cache import Array, cached_array
-from ..core.errors import InputError
+from ..core.errors import InputError, progress
 from ..core.plugins import code_digest
-from ..core.progress import progress
 from ..core.sections import Target
 from ..data.layout import Layout, frames_of
 from ..data.resampling import resample

@@ -13,9 +13,8 @@ from typing import Any
 import numpy as np
 
 from ..core.cache import Array
-from ..core.errors import InputError
+from ..core.errors import InputError, progress
 from ..core.pretrained import load_pretrained, model_key
-from ..core.progress import progress
 from ..core.sections import Target
 from .speech_target import SpeechTarget
 from ..readers.sound import AUDIO_RATE

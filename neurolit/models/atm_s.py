@@ -66,8 +66,7 @@ class AtmS(nn.Module):
         """Map (batch, time, channels) to (batch, time, features)."""
         filtered = self.temporal(self.attention(x.mT)).unflatten(1, (-1, x.shape[2]))
         projected = self.project(self.spatial(filtered.flatten(2)))
-        output: Tensor = self.head(projected + self.refine(projected))
-        return output
+        return self.head(projected + self.refine(projected))
 
 # %% ../../nbs/06_models/14_atm_s.ipynb #24599c67
 def atm_s(shape: Shape, settings: Encoder) -> Stack:

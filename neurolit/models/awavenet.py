@@ -52,8 +52,7 @@ class AWaveNet(nn.Module):
         for layer in self.layers:
             hidden, skip = layer(hidden)
             total = total + skip
-        output: Tensor = self.head(total / len(self.layers) ** 0.5)
-        return output
+        return self.head(total / len(self.layers) ** 0.5)
 
 
 def awavenet(shape: Shape, settings: Encoder) -> Stack:

@@ -20,8 +20,7 @@ def spectra(x: Tensor, size: int) -> Tensor:
     """Map (batch, time, channels) to magnitudes, shape (batch, channels, frames, frequencies)."""
     series = x.mT.float().contiguous()
     level = series.abs().kthvalue(math.ceil(0.95 * x.shape[1]), keepdim=True).values
-    spectrum: Tensor = torch.fft.rfft((series / (level + 1e-8)).unfold(2, size, size // 2))
-    return spectrum.abs()
+    return torch.fft.rfft((series / (level + 1e-8)).unfold(2, size, size // 2)).abs()
 
 
 def _place_codes(count: int, width: int) -> Tensor:
@@ -51,8 +50,7 @@ class LinearLayer(nn.Module):
         """Mix the tokens, then transform each."""
         parts = self.project(x).unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
         x = x + self.merge(linear_attention(*parts).transpose(1, 2).flatten(2))
-        output: Tensor = x + self.feed_forward(x)
-        return output
+        return x + self.feed_forward(x)
 
 # %% ../../nbs/06_models/15_biot.ipynb #85cdfaf2
 class Biot(nn.Module):
@@ -79,8 +77,7 @@ class Biot(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         """Map (batch, time, channels) to (batch, time, features)."""
         tokens = self.layers(self.tokens(x)).unflatten(1, (len(self.channels), -1))
-        output: Tensor = self.head(tokens.mean(dim=1))
-        return output
+        return self.head(tokens.mean(dim=1))
 
 
 def biot(shape: Shape, settings: Encoder) -> Stack:

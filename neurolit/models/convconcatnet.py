@@ -45,16 +45,14 @@ class ConvConcatNet(nn.Module):
             narrow = nn.functional.leaky_relu(self.narrow_norm(squeeze(hidden)), _SLOPE)
             filtered = self.wide_norm(conv(torch.cat([joined, narrow], dim=2)))
             hidden = nn.functional.pad(nn.functional.leaky_relu(filtered, _SLOPE), (0, 0, 0, 7))
-        state: Tensor = self.summary(hidden)
-        return state
+        return self.summary(hidden)
 
     def forward(self, x: Tensor) -> Tensor:
         """Map (batch, time, width) to (batch, time, features)."""
         state = torch.zeros_like(x)
         for _ in range(self.passes):
             state = self._block(torch.cat([x, state, state * self.gate(state)], dim=2))
-        output: Tensor = self.head(state)
-        return output
+        return self.head(state)
 
 
 def convconcatnet(shape: Shape, settings: Encoder) -> Stack:

@@ -93,5 +93,4 @@ class Stack(nn.Module):
 
     def forward(self, x: Tensor, listeners: Listeners) -> Tensor:
         """Map (batch, sensors, time) to (batch, features, time)."""
-        features: Tensor = self.backbone(self.front(x, listeners))
-        return features.mT
+        return self.backbone(self.front(x, listeners)).mT

@@ -41,8 +41,7 @@ class ConcatFusion(Fusion):
 
     def fuse(self, rows: Tensor) -> Tensor:
         """Map (rows, static + contextual) to (rows, width)."""
-        fused: Tensor = self.project(rows)
-        return fused
+        return self.project(rows)
 
 # %% ../../nbs/06_models/16_fusion.ipynb #2e7363ce
 class CrossAttentionFusion(Fusion):
@@ -73,8 +72,7 @@ class CrossAttentionFusion(Fusion):
             self.ask_static(contextual, static, static, need_weights=False)[0],
             self.ask_contextual(static, contextual, contextual, need_weights=False)[0],
         ]
-        fused: Tensor = self.mlp(torch.cat([answer.flatten(1) for answer in answers], dim=1))
-        return fused
+        return self.mlp(torch.cat([answer.flatten(1) for answer in answers], dim=1))
 
 
 FUSIONS = {"concat": ConcatFusion, "cross-attention": CrossAttentionFusion}

@@ -36,8 +36,7 @@ class ChannelLayer(nn.Module):
             query, key, value, dropout_p=self.dropout.p * self.training
         )
         x = self.first_norm(x + self.dropout(self.merge(mixed.transpose(1, 2).flatten(2))))
-        output: Tensor = self.second_norm(x + self.dropout(self.feed_forward(x)))
-        return output
+        return self.second_norm(x + self.dropout(self.feed_forward(x)))
 
 # %% ../../nbs/06_models/13_itransformer.ipynb #296c318e
 class ITransformer(nn.Module):
@@ -58,8 +57,7 @@ class ITransformer(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         """Map (batch, time, channels) to (batch, time, features)."""
-        output: Tensor = self.head(self.forecast(x.mT).mT)
-        return output
+        return self.head(self.forecast(x.mT).mT)
 
 
 def itransformer(shape: Shape, settings: Encoder) -> Stack:

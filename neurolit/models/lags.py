@@ -72,5 +72,4 @@ def block_toeplitz(blocks: Tensor) -> Tensor:
 def matrix_power(covariance: Tensor, power: float) -> Tensor:
     """Raise a positive definite matrix to `power`."""
     variances, axes = torch.linalg.eigh(covariance)
-    raised: Tensor = (axes * variances.clamp(min=1e-12) ** power) @ axes.T
-    return raised
+    return (axes * variances.clamp(min=1e-12) ** power) @ axes.T

@@ -32,8 +32,7 @@ class Ridge(nn.Module):
 
     def forward(self, x: Tensor, listeners: Listeners) -> Tensor:
         """Map (batch, sensors, time) to (batch, features, time)."""
-        output: Tensor = self.conv(x.mT)
-        return output.mT
+        return self.conv(x.mT).mT
 
     def solutions(self, batches: Iterable[tuple[Tensor, Tensor]]) -> Iterator[float]:
         """Fit pairs of (batch, time, channels), and yield each penalty once its weights are set."""

@@ -92,5 +92,4 @@ class TargetHead(nn.Module):
 
     def forward(self, target: Tensor) -> Tensor:
         """Standardise and transform."""
-        output: Tensor = self.layers(self.standardise(target))
-        return output
+        return self.layers(self.standardise(target))

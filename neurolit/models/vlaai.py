@@ -51,8 +51,7 @@ class Vlaai(nn.Module):
         state = torch.zeros_like(x)
         for dense in self.dense:
             state = self.context(dense(self.extractor(x + state)))
-        output: Tensor = self.head(state)
-        return output
+        return self.head(state)
 
 
 def vlaai(shape: Shape, settings: Encoder) -> Stack:

@@ -16,7 +16,6 @@ import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ..core.files import atomic
 from ..evaluation.aggregation import TITLES
 from ..reports.plots import in_percent, legend_below, panels
 
@@ -148,5 +147,5 @@ def plot_steps(models: pd.DataFrame) -> Figure:
 # %% ../../nbs/14_papers/02_paper_plots.ipynb #48a14b16
 def save_pdf(figure: Figure, path: Path) -> None:
     """Write a figure as a PDF file with no date in it."""
-    with matplotlib.rc_context({"pdf.fonttype": 42}), atomic(path) as draft:
-        figure.savefig(draft, metadata={"CreationDate": None})
+    with matplotlib.rc_context({"pdf.fonttype": 42}):
+        figure.savefig(path, metadata={"CreationDate": None})

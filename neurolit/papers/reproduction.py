@@ -15,10 +15,9 @@ from typing import Any
 import pandas as pd
 
 from ..core.cache import cached_json
-from ..core.errors import InputError
+from ..core.errors import InputError, progress
 from ..core.files import read_versioned
 from ..core.ownership import Owner
-from ..core.progress import progress
 from ..evaluation.aggregation import Outcome
 from ..evaluation.metrics import chance_levels
 from ..evaluation.results import Results

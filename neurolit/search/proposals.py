@@ -10,7 +10,7 @@ import numpy as np
 
 from ..core.cache import Array
 from ..features.language_model import LanguageModel
-from ..features.token_tree import Tokens
+from ..features.networks import Tokens
 from .vocabulary import Vocabulary
 
 # %% ../../nbs/08_search/05_proposals.ipynb #24d09886
