@@ -19,7 +19,7 @@ FUNCTIONS = [each for each in PUBLIC.values() if inspect.isfunction(each)]
 FUNCTIONS += [
     each
     for owner in (neurolit.Decoder, neurolit.Study, neurolit.Results, neurolit.Page)
-    for name, each in inspect.getmembers(owner, inspect.isroutine)
+    for name, each in inspect.getmembers(owner, inspect.isfunction)
     if not name.startswith("_")
 ]
 

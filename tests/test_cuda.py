@@ -12,7 +12,7 @@ import neurolit
 from neurolit.core.device import choose_compute
 from neurolit.core.errors import InputError
 from neurolit.evaluation.controls import real_metrics
-from neurolit.features import wav2vec2
+from neurolit.features import acoustics
 from neurolit.features.networks import PlainNetwork, TreeNetwork
 from neurolit.simulation.planted import planted_windows
 from neurolit.training import batches, descent
@@ -115,8 +115,8 @@ def test_wav2vec2_gives_the_features_of_the_cpu(monkeypatch, tmp_path):
     sound = np.random.default_rng(0).standard_normal(32_000, np.float32)
 
     def features():
-        wav2vec2._load.cache_clear()
-        return wav2vec2.wav2vec2(sound, 50, str(tmp_path))
+        acoustics._load.cache_clear()
+        return acoustics.wav2vec2(sound, 50, str(tmp_path))
 
     assert on_both(monkeypatch, features) < 1e-4  # TF32 would not pass
 

@@ -26,15 +26,12 @@ from ..simulation.simulate import simulate
 _HELP = "from neurolit.cli.main import main; main(['--help'])"
 
 
-def _output_of(code: str) -> bytes:
-    return subprocess.check_output([sys.executable, "-c", code])
-
-
 def measure_startup(
     libraries: str = "mne, numpy, pandas, torch", rounds: int = 3
 ) -> Iterator[Measurement]:
     """Time the help."""
-    ours, plain = (partial(_output_of, code) for code in (_HELP, f"import {libraries}; {_HELP}"))
+    codes = _HELP, f"import {libraries}; {_HELP}"
+    ours, plain = (partial(subprocess.check_output, [sys.executable, "-c", c]) for c in codes)
     yield race("startup", ours, plain, operator.eq, rounds)
 
 # %% ../../nbs/15_bench/11_bench_reports.ipynb #5adc86dd

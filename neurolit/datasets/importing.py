@@ -177,18 +177,14 @@ def remembered(read: Callable[[Path], _Answer], path: Path, version: int = 1) ->
     return cached_json("imports", key, lambda: read(path))
 
 
-def _sound_seconds(path: Path) -> float:
+def sound_seconds(path: Path) -> float:
+    """Return the length of a sound file, from its header."""
     import soundfile
 
     try:
         return float(soundfile.info(path).duration)
     except soundfile.SoundFileError as error:
         raise InputError(f"{error} Download the file again.") from None
-
-
-def sound_seconds(path: Path) -> float:
-    """Return the length of a sound file, from its header."""
-    return remembered(_sound_seconds, path)
 
 
 def marked_bad(channels: Path) -> tuple[str, ...]:

@@ -29,12 +29,6 @@ _MARKS: dict[str, dict[str, Any]] = {
 }
 
 
-def _one_legend(figure: Figure) -> None:
-    for axis in figure.axes:
-        axis.legend([], []).remove()  # seaborn adds one to each panel
-    legend_below(figure)
-
-
 def _listeners(axis: Axes, rows: pd.DataFrame, **placing: Any) -> None:
     sns.stripplot(rows, jitter=False, color="0.25", size=3, alpha=0.7, ax=axis, **placing)
     axis.plot([], [], "o", color="0.25", ms=3, label="one listener")
@@ -65,7 +59,7 @@ def plot_methods(
         axis.axvline(real.chance.mean(), color="k", lw=0.8, ls="--", label=null)
         axis.set(xlabel=TITLES[metric], ylabel="", ylim=(len(arms) - 0.5, -0.5))
         in_percent(axis.xaxis)
-    _one_legend(figure)
+    legend_below(figure)
     return figure
 
 # %% ../../nbs/14_papers/02_paper_plots.ipynb #924c7e54
@@ -88,7 +82,6 @@ def plot_grid(scores: pd.DataFrame, metrics: Sequence[str]) -> Figure:
             **placing,
             **_BARS,
         )
-        axis.get_legend().remove()
         for control, rows in own[own.condition.isin(_MARKS)].groupby("condition"):
             means = rows.groupby(["encoder", "target"]).value.mean()
             x = [
@@ -101,9 +94,7 @@ def plot_grid(scores: pd.DataFrame, metrics: Sequence[str]) -> Figure:
         axis.set_title(f"{window:g} s windows, pool of {own.pool.max():g}", size=10)
         in_percent(axis.yaxis)
     sns.despine(figure)
-    figure.legend(
-        *axis.get_legend_handles_labels(), loc="outside lower center", ncols=7, frameon=False
-    )
+    legend_below(figure)
     return figure
 
 # %% ../../nbs/14_papers/02_paper_plots.ipynb #423d262f
@@ -120,7 +111,7 @@ def plot_search(scores: pd.DataFrame, searches: Sequence[Sequence[str]], metric:
         axis.axhline(real.chance.mean(), color="k", lw=0.8, ls="--", label="chance")
         axis.set(xlabel="", ylabel=TITLES[metric])
         in_percent(axis.yaxis)
-    _one_legend(figure)
+    legend_below(figure)
     return figure
 
 

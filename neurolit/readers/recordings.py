@@ -20,10 +20,9 @@ import numpy as np
 from ..core.cache import Array, cached_json, digest, file_digest
 from ..core.errors import InputError
 from ..core.files import require_file
-from .annotations import annotations
+from .annotations import annotations, find_onset, triggers
 from .edf import require_marked_pauses
 from .epochs import JOINED, as_raw
-from .events import find_onset, triggers
 from .formats import brainvision_files, read_recording, reading
 from .headers import Header, maxwell_state, read_header
 from .sidecars import sidecars

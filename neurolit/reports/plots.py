@@ -52,10 +52,12 @@ def in_percent(axis: Axis) -> None:
 
 def legend_below(figure: Figure) -> None:
     """Put one legend under the figure, with each label once."""
+    for axis in figure.axes:
+        axis.legend([], []).remove()  # seaborn adds one to each panel
     pairs = (zip(*axis.get_legend_handles_labels(), strict=True) for axis in figure.axes)
     entries = {label: handle for own in pairs for handle, label in own}
     style: dict[str, Any] = {"loc": "outside lower center", "frameon": False}
-    figure.legend(entries.values(), entries, ncols=min(len(entries), 6), **style)
+    figure.legend(entries.values(), entries, ncols=min(len(entries), 7), **style)
 
 # %% ../../nbs/13_reports/00_plots.ipynb #8ba90a13
 def plot_accuracy(outcomes: Sequence[Outcome]) -> Figure:
