@@ -90,7 +90,7 @@ def test_the_fusion_template_computes_what_it_shows(small_study, tmp_path, monke
             line = " ".join(f"'{key}={value}'" for key, value in settings.items())
             namespace |= {"manifest": small_study, "out": out, "settings": line}
 
-    assert list(namespace["study"].outcomes) == names
+    assert list(namespace["report"].content.outcomes) == names
     assert "Simulated listeners" in page and "cannot run VLAAI, GPT, 10 s" in page
     assert "BrainMagic, 3 s: GPT &gt; W2V" in page
     top1, text = (pd.read_csv(out / f"tables/{name}.csv") for name in ("fig-4-top1", "table-1"))

@@ -72,9 +72,8 @@ def _load(name: str, content: str, layers: tuple[int, ...]) -> tuple[Any, Any]:
         model.encoder.layers = model.encoder.layers[: max(layers) + 1]
     compute = choose_compute("float32")
     for path, layer in list(model.named_modules()):
-        if config.model_type == "wav2vec2" and isinstance(
-            layer, nn.Linear
-        ):  # others read the weights
+        # Other kinds of model read the weights themselves.
+        if type(model).__name__ == "Wav2Vec2Model" and isinstance(layer, nn.Linear):
             model.set_submodule(path, Dense(layer.weight, layer.bias, compute))
     return model.to(compute.device), load_pretrained("Wav2Vec2FeatureExtractor", name, _SETTING)
 
