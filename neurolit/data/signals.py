@@ -63,7 +63,7 @@ def read_chunks(
         marked = within(header.bad_spans, header.rate, start, stop)
         for channel in np.flatnonzero(marked.any() | bool(flats) | ~np.isfinite(chunk.sum(axis=1))):
             lost = ~np.isfinite(chunk[channel]) & ~marked
-            flat = within(flats[channel] if flats else [], header.rate, start, stop)
+            flat = within(flats[int(channel)] if flats else [], header.rate, start, stop)
             missing = marked | lost | flat
             if flats and not missing.all():  # else a flat start would end in a jump to the offset
                 if np.isnan(zero[channel]):

@@ -54,7 +54,7 @@ class RidgeMethod(_ByName):
 
     def check(self, recipe: Recipe) -> None:
         """Refuse a target that has weights to learn."""
-        if recipe.target.projection or getattr(target_of(recipe.target), "fusion", ""):
+        if recipe.target.projection or bool(getattr(target_of(recipe.target), "fusion", "")):
             raise InputError(
                 "ridge cannot learn its target. Use a fixed target, and --set projection=0."
             )
