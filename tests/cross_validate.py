@@ -16,7 +16,7 @@ import pandas as pd
 import torch
 
 from neurolit.core.device import choose_compute
-from neurolit.core.errors import progress
+from neurolit.core.progress import progress
 from neurolit.core.recipes import load_recipe, parse_override
 from neurolit.data.layout import Layout
 from neurolit.data.manifest_files import read_manifest
@@ -24,8 +24,9 @@ from neurolit.data.splits import Part
 from neurolit.data.study import Study
 from neurolit.data.windows import cut_windows
 from neurolit.features.targets import resolve_target, target_of
-from neurolit.training.batches import Feed, score_blocks
-from neurolit.training.methods import train_model
+from neurolit.training.batches import Feed
+from neurolit.training.fitting import train_model
+from neurolit.training.scoring import score_blocks
 
 OVERLAP = 0.9  # of the scored windows: many of them make the estimate steadier
 

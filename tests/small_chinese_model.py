@@ -16,7 +16,7 @@ from torch.nn import functional
 from transformers import GPTNeoConfig, GPTNeoForCausalLM
 
 from neurolit.core.device import choose_compute
-from neurolit.core.errors import progress
+from neurolit.core.progress import progress
 from neurolit.readers.units import split_text
 
 LENGTH, BATCH, WIDTH = 48, 16, 96

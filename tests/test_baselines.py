@@ -14,8 +14,9 @@ from neurolit.decoder.saved_model import load_model, save_model
 from neurolit.experiments.protocols import ModelSpec
 from neurolit.readers.sensors import Sensors
 from neurolit.simulation.planted import planted_windows
-from neurolit.training.batches import Feed, predict, rank_accuracy
-from neurolit.training.methods import train_model
+from neurolit.training.batches import Feed
+from neurolit.training.fitting import train_model
+from neurolit.training.scoring import predict, rank_accuracy
 
 BASELINES = ["atm-s", "itransformer", "vlaai", "biot", "dape", "cl-cs"]
 CPU = Compute(torch.device("cpu"), torch.float32)

@@ -11,7 +11,7 @@ import neurolit
 from neurolit.core.recipes import Recipe
 from neurolit.datasets.opening import open_study
 from neurolit.features.crosstalk import find_crosstalk
-from neurolit.readers.sound import read_features
+from neurolit.readers.ready_features import read_features
 
 
 def altered(study, change, subjects):

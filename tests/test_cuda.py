@@ -16,10 +16,11 @@ from neurolit.features import acoustics
 from neurolit.features.networks import PlainNetwork, TreeNetwork
 from neurolit.simulation.planted import planted_windows
 from neurolit.training import batches, descent
-from neurolit.training.batches import score_blocks
+from neurolit.training.fitting import train_model
 from neurolit.training.loop import gradient_epochs
-from neurolit.training.methods import new_model, train_model
+from neurolit.training.methods import new_model
 from neurolit.training.preparation import plan, prepare
+from neurolit.training.scoring import score_blocks
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 

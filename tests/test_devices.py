@@ -8,9 +8,10 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from neurolit.core.device import choose_compute
 from neurolit.core.recipes import load_recipe
 from neurolit.simulation.planted import planted_windows
-from neurolit.training.batches import Feed, predict
+from neurolit.training.batches import Feed
 from neurolit.training.loop import gradient_epochs
 from neurolit.training.methods import new_model
+from neurolit.training.scoring import predict
 
 SMALL = {"width": 8, "depth": 1, "spatial_width": 8, "rate": 20, "batch_size": 4}
 SHORT = {"max_epochs": 2, "pretraining_epochs": 1, "precision": "float32"}

@@ -10,8 +10,9 @@ from safetensors.numpy import load_file
 
 import neurolit
 from neurolit.core.device import choose_compute
-from neurolit.training.batches import Feed, score_blocks
+from neurolit.training.batches import Feed
 from neurolit.training.preparation import plan, prepare
+from neurolit.training.scoring import score_blocks
 
 RELEASED = Path(__file__).parent / "released/0.1.0"
 SCORES = load_file(RELEASED / "scores.safetensors")

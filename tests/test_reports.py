@@ -9,7 +9,7 @@ import pandas as pd
 import psutil
 
 import neurolit
-from neurolit.reports.run import TEMPLATES
+from neurolit.reports.rendering import TEMPLATES
 
 
 def papermill(folder, template, **parameters):

@@ -12,7 +12,7 @@ from neurolit.evaluation.statistics import compare
 from neurolit.features.toy_model import write_toy_model
 from neurolit.papers import arms
 from neurolit.papers.reproduce import reproduce, reproduction_jobs
-from neurolit.reports.run import TEMPLATES
+from neurolit.reports.rendering import TEMPLATES
 from neurolit.training.method import Method
 from neurolit.training.methods import METHODS
 

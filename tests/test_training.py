@@ -16,7 +16,7 @@ from neurolit.models.model import Model
 from neurolit.simulation.planted import planted_windows
 from neurolit.training import descent
 from neurolit.training.descent import Descent
-from neurolit.training.methods import train_model
+from neurolit.training.fitting import train_model
 
 CPU = Compute(torch.device("cpu"), torch.float32)
 SOURCE = ModelSpec("without-2", ("0", "1"))

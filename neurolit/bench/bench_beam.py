@@ -17,7 +17,7 @@ from torch.nn.utils.rnn import pad_sequence
 from .measuring import STORY, Measurement, timed
 from ..core.cache import Array
 from ..core.device import choose_compute
-from ..core.errors import progress
+from ..core.progress import progress
 from ..core.sections import Target, Text
 from ..features.language_model import DEFAULT_MODELS, load_causal_model
 from ..features.networks import PlainNetwork, Tokens

@@ -24,9 +24,10 @@ from ..core.device import choose_compute
 from ..core.pretrained import load_pretrained
 from ..core.sections import Target
 from ..evaluation.word_overlap import bleu1, meteor
-from ..features.acoustics import mel, wav2vec2
+from ..features.acoustics import mel
 from ..features.language_model import DEFAULT_MODELS, load_causal_model
 from ..features.targets import make_unit_features
+from ..features.wav2vec2 import wav2vec2
 from ..readers.sound import AUDIO_RATE
 from ..readers.units import split_text
 from ..simulation.speech import make_story, speak

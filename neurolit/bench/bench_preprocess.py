@@ -21,7 +21,7 @@ from sklearn.preprocessing import RobustScaler
 
 from .measuring import Measurement, scratch, timed
 from ..core.cache import Array
-from ..core.errors import log
+from ..core.progress import log
 from ..core.recipes import load_recipe
 from ..core.sections import Preprocessing
 from ..data.blinks import band_pass

@@ -23,8 +23,9 @@ from ..core.cache import Array
 from ..data.manifest_files import read_manifest
 from ..data.resampling import resample
 from ..data.signals import read_signal
+from ..readers.ready_features import read_features
 from ..readers.recordings import Recording
-from ..readers.sound import AUDIO_RATE, read_audio, read_features
+from ..readers.sound import AUDIO_RATE, read_audio
 from ..readers.transcripts import read_transcript
 from ..simulation.listeners import eeg_cap
 from ..simulation.speech import make_story

@@ -19,7 +19,8 @@ from nbconvert import HTMLExporter
 
 from .measuring import Measurement, race, scratch
 from ..evaluation.results import Results
-from ..reports.run import TEMPLATES, run, write_reports
+from ..reports.rendering import TEMPLATES, write_reports
+from ..reports.run import run
 from ..simulation.simulate import simulate
 
 # %% ../../nbs/15_bench/11_bench_reports.ipynb #e0744818

@@ -19,7 +19,7 @@ from scipy.stats import rankdata
 from .measuring import Measurement, in_new_process, race, scratch, timed
 from ..core.cache import Array
 from ..core.device import Compute, choose_compute
-from ..core.errors import log
+from ..core.progress import log
 from ..core.recipes import load_recipe
 from ..data.manifest import SPLITS
 from ..data.windows import Windows

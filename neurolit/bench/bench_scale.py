@@ -20,7 +20,8 @@ from .bench_preprocess import simulate_raw
 from .measuring import Measurement, in_new_process, scratch, timed
 from ..core.cache import Array
 from ..core.device import choose_compute
-from ..core.errors import InputError, log, progress
+from ..core.errors import InputError
+from ..core.progress import log, progress
 from ..core.recipes import Recipe, load_recipe
 from ..data.resampling import resample
 from ..data.study import Study
@@ -29,7 +30,8 @@ from ..experiments.protocols import ModelSpec
 from ..reports.run import run
 from ..simulation.listeners import eeg_cap, power_law
 from ..simulation.simulate import simulate
-from ..training.methods import new_model, train_model, training_sets
+from ..training.fitting import train_model, training_sets
+from ..training.methods import new_model
 from ..training.preparation import plan, prepare
 
 # %% ../../nbs/15_bench/12_bench_scale.ipynb #96fd7bb2

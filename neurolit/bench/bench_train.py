@@ -20,7 +20,7 @@ from torch.nn import functional
 
 from .measuring import Measurement, timed
 from ..core.device import Compute, choose_compute
-from ..core.errors import progress
+from ..core.progress import progress
 from ..core.recipes import load_recipe
 from ..models.brainmagic import Residual
 from ..models.front_end import FrontEnd, Stack

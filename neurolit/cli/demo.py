@@ -9,8 +9,8 @@ __all__ = ['demo']
 from pathlib import Path
 from typing import Any, Literal
 
-from ..core.cache import load_settings
-from ..core.errors import log
+from ..core.progress import log
+from ..core.settings import load_settings
 from ..evaluation.results import Results
 from ..reports.run import run
 from ..simulation.simulate import simulate

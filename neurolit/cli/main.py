@@ -92,7 +92,7 @@ def _decode(**options: Any) -> None:
 
 # %% ../../nbs/16_cli/02_main.ipynb #736831c8
 def _template(name: str) -> None:
-    from neurolit.reports.run import TEMPLATES
+    from neurolit.reports.rendering import TEMPLATES
 
     print(TEMPLATES / f"{name}.ipynb")
 

@@ -18,8 +18,10 @@ from functools import cache
 import numpy as np
 import torch
 
-from .cache import Array, load_settings
-from .errors import InputError, log
+from .cache import Array
+from .errors import InputError
+from .progress import log
+from .settings import load_settings
 
 # %% ../../nbs/01_core/07_device.ipynb #096b35e4
 @dataclass(frozen=True)

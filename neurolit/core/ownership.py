@@ -19,8 +19,8 @@ from pathlib import Path
 from filelock import FileLock
 
 from .cache import digest
-from .errors import log
 from .files import drafting
+from .progress import log
 
 # %% ../../nbs/01_core/10_ownership.ipynb #8acc63ed
 RECEIPTS, SET_ASIDE = ".written", "set-aside"

@@ -15,7 +15,8 @@ from typing import Any
 import numpy as np
 
 from ..core.cache import Array, cached_array
-from ..core.errors import InputError, progress
+from ..core.errors import InputError
+from ..core.progress import progress
 from ..core.sections import Preprocessing
 from .artefacts import fill_in, find_pops, levels, noise_weights
 from .blinks import band_pass, remove_blinks

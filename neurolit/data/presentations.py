@@ -11,7 +11,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ..core.errors import InputError, Problems, progress, unknown
+from ..core.errors import InputError, Problems, unknown
+from ..core.progress import progress
 from .manifest import Trial, WholeNumber
 from .stimuli import Stimulus
 from ..readers.headers import named_channels

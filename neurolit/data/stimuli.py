@@ -17,7 +17,8 @@ from ..core.cache import Array, cached_array, digest, file_digest
 from ..core.errors import InputError
 from .fingerprints import trace_of
 from .manifest import Trial
-from ..readers.sound import AUDIO_RATE, read_features, read_sound
+from ..readers.ready_features import read_features
+from ..readers.sound import AUDIO_RATE, read_sound
 from ..readers.tables import file_and_key
 from ..readers.transcripts import Transcript, read_transcript
 

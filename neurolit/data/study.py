@@ -15,7 +15,8 @@ from typing import Any, Self
 import pandas as pd
 
 from ..core.cache import digest
-from ..core.errors import InputError, Problems, progress
+from ..core.errors import InputError, Problems
+from ..core.progress import progress
 from .manifest import Manifest, Trial, parse_facts, raise_with_rest
 from neurolit.data.presentations import (
     Presentation,

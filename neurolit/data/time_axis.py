@@ -17,8 +17,9 @@ from ..core.cache import Array, cached_json
 from ..core.errors import InputError, Problems
 from .manifest import Trial
 from .stimuli import source_digest
+from ..readers.ready_features import read_features, transposed
 from ..readers.recordings import Recording
-from ..readers.sound import read_features, sound_seconds, transposed
+from ..readers.sound import sound_seconds
 from ..readers.transcripts import read_transcript
 
 # %% ../../nbs/03_data/04_time_axis.ipynb #cc7941e6

@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..core.errors import progress
+from ..core.progress import progress
 from ..data.manifest import Trial
 from .importing import Importing, check_mains, remembered
 from ..readers.tables import parse_number, read_table

@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 
 from ..core.cache import Array, cached_json, digest, file_digest
-from ..core.errors import InputError, listed, progress, unknown
+from ..core.errors import InputError, listed, unknown
+from ..core.progress import progress
 from ..data.manifest import Trial
 from .importing import Importing, derived
 from ..readers.formats import reading

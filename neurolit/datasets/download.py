@@ -21,7 +21,8 @@ from filelock import FileLock, Timeout
 from tqdm import tqdm
 
 from ..core.cache import cached_json
-from ..core.errors import InputError, Problems, log, progress, unknown
+from ..core.errors import InputError, Problems, unknown
+from ..core.progress import log, progress
 from .hosts import TIMEOUT, RemoteFile, connect, list_files
 from .releases import Release, load_release
 

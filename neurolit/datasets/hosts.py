@@ -15,7 +15,8 @@ from urllib.parse import quote
 import requests
 from urllib3.util import Retry
 
-from ..core.errors import InputError, log
+from ..core.errors import InputError
+from ..core.progress import log
 from .releases import Download, matches_any
 from ..readers.tables import read_table
 

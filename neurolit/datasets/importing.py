@@ -16,9 +16,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ..core.cache import Array, cached_json, digest, file_digest, load_settings
+from ..core.cache import Array, cached_json, digest, file_digest
 from ..core.errors import InputError, listed
 from ..core.files import atomic, require_file
+from ..core.settings import load_settings
 from ..data.manifest import Manifest, Trial
 from .releases import Correction, Release
 from ..readers.formats import reading

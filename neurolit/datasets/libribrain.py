@@ -12,7 +12,8 @@ from pathlib import Path
 import numpy as np
 
 from ..core.cache import Array, cached_json, file_digest
-from ..core.errors import InputError, progress
+from ..core.errors import InputError
+from ..core.progress import progress
 from ..data.manifest import Trial
 from .importing import Importing, derived, is_downloaded, remembered
 from ..readers.formats import reading

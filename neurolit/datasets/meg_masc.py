@@ -11,7 +11,8 @@ from itertools import product
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from ..core.errors import InputError, progress
+from ..core.errors import InputError
+from ..core.progress import progress
 from ..data.manifest import Trial
 from neurolit.datasets.importing import (
     Importing,

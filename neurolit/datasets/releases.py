@@ -14,10 +14,10 @@ from typing import Any, Literal
 
 from pydantic import Field, ValidationError
 
-from ..core.cache import load_settings
 from ..core.errors import InputError, unknown
 from ..core.files import read_toml
 from ..core.sections import Section
+from ..core.settings import load_settings
 from ..data.manifest import Facts
 
 # %% ../../nbs/04_datasets/00_releases.ipynb #76d07681

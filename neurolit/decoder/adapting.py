@@ -12,7 +12,8 @@ from dataclasses import asdict, replace
 import pandas as pd
 
 from ..core.device import Compute, choose_compute
-from ..core.errors import InputError, log
+from ..core.errors import InputError
+from ..core.progress import log
 from ..core.recipes import load_recipe
 from ..data.layout import window_notes
 from ..data.manifest import Manifest
@@ -33,7 +34,8 @@ from .state import DecoderState
 from ..evaluation.aggregation import score_rows
 from ..evaluation.controls import score_retrieval
 from ..models.model import Model
-from ..training.methods import method_of, train_model, training_sets
+from ..training.fitting import train_model, training_sets
+from ..training.methods import method_of
 from ..training.preparation import Prepared, shortest_shift
 
 # %% ../../nbs/11_decoder/11_adapting.ipynb #933a5621

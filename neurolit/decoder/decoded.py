@@ -16,7 +16,8 @@ import numpy as np
 import pandas as pd
 
 from ..core.device import Compute
-from ..core.errors import InputError, Problems, log
+from ..core.errors import InputError, Problems
+from ..core.progress import log
 from ..data.layout import Layout, frames_of
 from ..data.manifest import Manifest
 from ..data.presentations import Presentation

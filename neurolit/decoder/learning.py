@@ -19,7 +19,7 @@ from .origin import descend, find_origin
 from .state import DecoderState
 from .text_resources import EVERYONE, TextResources, pack_words
 from ..search.word_timing import onset_windows
-from ..training.methods import train_model
+from ..training.fitting import train_model
 from ..training.preparation import Prepared
 
 # %% ../../nbs/11_decoder/07_learning.ipynb #b4837be5

@@ -28,7 +28,8 @@ from ..evaluation.timing_only import TIMING_ONLY, timing_only_windows
 from ..models.model import Model
 from ..models.pesa import scalp_map
 from ..search.vocabulary import Vocabulary
-from ..training.methods import method_of, train_model
+from ..training.fitting import train_model
+from ..training.methods import method_of
 from ..training.preparation import Prepared
 
 # %% ../../nbs/11_decoder/09_outcomes.ipynb #441ca2c4

@@ -9,7 +9,8 @@ __all__ = ['score_decoder']
 from dataclasses import replace
 
 from ..core.device import choose_compute
-from ..core.errors import InputError, log, progress
+from ..core.errors import InputError
+from ..core.progress import log, progress
 from ..data.study import Study
 from .identity import Identity, recognise
 from .new_data import plan_for, prepare_for

@@ -15,7 +15,7 @@ import pandas as pd
 
 from ..core.cache import Array, digest
 from ..core.device import Compute
-from ..core.errors import log
+from ..core.progress import log
 from ..data.layout import frames_of
 from ..data.windows import Windows
 from .identity import model_for

@@ -21,7 +21,7 @@ from ..features.word_vectors import WordVectors, trim
 from ..models.model import Model
 from ..search.vocabulary import Vocabulary, build_vocabulary
 from ..search.word_timing import Pace, measure_pace, onset_windows
-from ..training.methods import train_model
+from ..training.fitting import train_model
 from ..training.preparation import Prepared
 
 # %% ../../nbs/11_decoder/04_text_resources.ipynb #c1dba1e8

@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .metrics import METRICS, chance_interval, chance_levels, p_values
+from .metrics import METRICS, chance_interval, chance_levels
+from .significance import p_values
 from .text_scores import TEXT_METRICS, compare_texts
 
 # %% ../../nbs/09_evaluation/07_aggregation.ipynb #ff3a28ea

@@ -17,8 +17,8 @@ import pandas as pd
 from scipy.ndimage import uniform_filter1d
 
 from ..core.cache import Array
-from ..core.errors import progress
 from ..core.files import atomic
+from ..core.progress import progress
 from ..core.recipes import Recipe
 from ..core.sections import Preprocessing
 from ..data.layout import sensor_axis

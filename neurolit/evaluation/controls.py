@@ -15,11 +15,12 @@ from scipy import fft
 from ..core.cache import Array
 from ..core.device import Compute
 from ..data.windows import Windows
-from .metrics import METRICS, excess_over_chance, metric_values
+from .metrics import METRICS, metric_values
+from .significance import excess_over_chance
 from ..models.model import Model
 from ..search.retrieval import pool_of, rank_blocks, ranks_by_shift, shift_circles
-from ..training.batches import Candidates
 from ..training.preparation import shortest_shift
+from ..training.scoring import Candidates
 
 # %% ../../nbs/09_evaluation/02_controls.ipynb #9eeb9972
 def matched_noise(values: Array, rng: np.random.Generator) -> Array:

@@ -12,10 +12,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-from ..core.cache import file_label, load_settings
+from ..core.cache import file_label
 from ..core.errors import InputError, Problems
 from ..core.ownership import Owner
 from ..core.recipes import Recipe, builtin_recipes, load_recipe
+from ..core.settings import load_settings
 from ..data.layout import sensor_axis
 from ..data.manifest import PartlyUsable
 from ..data.preprocessing import preprocess

@@ -21,11 +21,12 @@ import tomli_w
 from filelock import FileLock
 from safetensors import SafetensorError, safe_open
 
-from ..core.cache import digest, file_digest, file_label, load_settings
+from ..core.cache import digest, file_digest, file_label
 from ..core.errors import InputError
 from ..core.files import drafting, read_versioned, write_versioned
 from ..core.ownership import Owner
 from ..core.plugins import plugin_version
+from ..core.settings import load_settings
 from ..data.layout import window_notes
 from ..evaluation.aggregation import Outcome
 from ..evaluation.results import RESULTS_FORMAT, Results, label_experiment

@@ -16,13 +16,15 @@ from pathlib import Path
 import pandas as pd
 
 from ..core.cache import file_label
-from ..core.errors import InputError, log
+from ..core.errors import InputError
 from ..core.files import DiskFull, require_writable
+from ..core.progress import log
 from ..core.recipes import Recipe
 from ..data.joined import Joined, study_of
 from ..data.study import Study
 from ..datasets.opening import Manifests, find_listeners, open_study
-from .jobs import Job, copy_model, estimate, plan_jobs
+from .estimates import estimate
+from .jobs import Job, copy_model, plan_jobs
 from .output import Output
 from .protocols import ModelSpec, Test, list_tests
 from .workers import Call, Running, Worker, open_workers, run_here

@@ -15,7 +15,8 @@ import numpy as np
 import pandas as pd
 
 from ..core.device import Compute, choose_compute
-from ..core.errors import InputError, log
+from ..core.errors import InputError
+from ..core.progress import log
 from ..data.windows import Windows
 from ..decoder.learning import specialise, train_decoder
 from ..decoder.outcomes import Scorer, own_windows
@@ -26,7 +27,8 @@ from ..evaluation.timing_only import TIMING_ONLY
 from .output import Output
 from .protocols import CALIBRATION_SHARES, ModelSpec, Test, lineage
 from ..models.model import Model
-from ..training.methods import check_encoder, method_of, train_model, training_sets
+from ..training.fitting import train_model, training_sets
+from ..training.methods import check_encoder, method_of
 from ..training.preparation import prepare
 
 # %% ../../nbs/12_experiments/06_work.ipynb #a11ac31a

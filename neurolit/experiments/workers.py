@@ -22,9 +22,10 @@ from importlib.util import find_spec
 from traceback import clear_frames
 from typing import Any, Protocol
 
-from ..core.cache import Settings, file_label, load_settings
+from ..core.cache import file_label
 from ..core.errors import InputError
 from ..core.plugins import REGISTERED
+from ..core.settings import Settings, load_settings
 from .output import Output
 from .protocols import ModelSpec, Test
 

@@ -14,7 +14,8 @@ from typing import Any
 import numpy as np
 
 from ..core.cache import Array, cached_array
-from ..core.errors import InputError, progress
+from ..core.errors import InputError
+from ..core.progress import progress
 from ..core.recipes import Recipe
 from ..core.sections import Preprocessing
 from ..data.preprocessing import Cleaned, preprocess_all
@@ -25,8 +26,9 @@ from ..data.stimuli import Stimulus
 from ..data.study import Study
 from .acoustics import envelope
 from .early_responses import RATE, Leak, cross_correlate, find_leak, z_scores
+from ..readers.ready_features import read_features
 from ..readers.sensors import Sensors, join_sensors
-from ..readers.sound import read_audio, read_features
+from ..readers.sound import read_audio
 
 # %% ../../nbs/05_features/13_crosstalk.ipynb #1bd1e0ea
 def _sound_key(stimulus: Stimulus) -> list[object]:

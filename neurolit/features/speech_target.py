@@ -14,14 +14,16 @@ from typing import Any, ClassVar, Literal, NamedTuple
 import numpy as np
 
 from ..core.cache import Array, cached_array
-from ..core.errors import InputError, progress
-from ..core.plugins import code_digest
+from ..core.errors import InputError
+from ..core.progress import progress
 from ..core.sections import Target
+from ..core.user_code import code_digest
 from ..data.layout import Layout, frames_of
 from ..data.resampling import resample
 from ..data.splits import Part
 from ..data.stimuli import Stimulus
-from ..readers.sound import AUDIO_RATE, read_audio, read_features
+from ..readers.ready_features import read_features
+from ..readers.sound import AUDIO_RATE, read_audio
 from ..readers.transcripts import Transcript
 
 # %% ../../nbs/05_features/00_speech_target.ipynb #e3baef5e

@@ -14,9 +14,10 @@ from ..core.plugins import REGISTERED, check_options, find_plugin
 from ..core.recipes import Recipe
 from ..core.sections import Target
 from ..data.study import Study
-from .acoustics import Wav2vec2Target, envelope, mel, wav2vec2
+from .acoustics import envelope, mel
 from .speech_target import SpeechTarget
 from .unit_features import UnitFeatures, WordTarget
+from .wav2vec2 import Wav2vec2Target, wav2vec2
 
 # %% ../../nbs/05_features/11_targets.ipynb #e5074cb4
 TARGETS = {

@@ -14,8 +14,9 @@ from typing import Any, Literal
 import numpy as np
 
 from ..core.cache import Array, cached_array, digest
-from ..core.errors import InputError, progress
+from ..core.errors import InputError
 from ..core.pretrained import model_key
+from ..core.progress import progress
 from ..core.recipes import Recipe
 from ..core.sections import Target
 from ..data.layout import Layout, frames_of

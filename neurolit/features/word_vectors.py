@@ -20,8 +20,9 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 
 from ..core.cache import Array, cached_array, digest, file_digest
-from ..core.errors import InputError, log, progress
+from ..core.errors import InputError
 from ..core.files import atomic, read_text, require_file, write_text
+from ..core.progress import log, progress
 from ..readers.units import Unit, fold, split_text
 
 # %% ../../nbs/05_features/04_word_vectors.ipynb #7d8050e9

@@ -23,7 +23,8 @@ from ..models.front_end import FrontEnd
 from ..models.layers import Listeners
 from ..models.model import Model
 from ..models.pesa import scalp_map
-from ..training.batches import Feed, chunks, predict
+from ..training.batches import Feed, chunks
+from ..training.scoring import predict
 
 # %% ../../nbs/14_papers/01_consistency.ipynb #c02bde00
 def _agreement(courses: Array) -> float:

@@ -13,7 +13,7 @@ from IPython.display import HTML
 from scipy import stats
 
 from . import paper_plots
-from .arms import BLOCKS, STARTS, STATEMENTS, STEPS
+from .arms import BLOCKS, STARTS, STEPS
 from neurolit.papers.paper_report import (
     MISSING,
     judge,
@@ -24,6 +24,7 @@ from neurolit.papers.paper_report import (
     with_csv,
     with_pdf,
 )
+from .published import STATEMENTS
 from .reproduction import Reproduction, comparable
 from ..reports import plots
 from ..reports.report_html import bullets

@@ -19,8 +19,8 @@ from matplotlib.figure import Figure
 from ..evaluation import aggregation
 from ..evaluation.results import write_csv
 from ..evaluation.statistics import Alternative, compare
-from .arms import PAPER_DATA
 from .paper_plots import save_pdf
+from .published import PAPER_DATA
 from .reproduction import Reproduction, comparable
 from ..reports.report_html import bullets, image
 from ..reports.report_parts import SIMULATED, Report, provenance

@@ -13,19 +13,22 @@ from typing import Any
 
 import pandas as pd
 
-from ..core.cache import digest, file_label, load_settings
-from ..core.errors import InputError, log, unknown
+from ..core.cache import digest, file_label
+from ..core.errors import InputError, unknown
 from ..core.files import read_versioned, write_versioned
+from ..core.progress import log
 from ..core.recipes import load_recipe
+from ..core.settings import load_settings
 from ..data.joined import Joined
 from ..data.study import Study
 from ..datasets.opening import find_listeners, open_study
 from ..evaluation.results import write_csv
 from ..experiments.output import fingerprint
 from ..experiments.scheduler import Experiment, list_jobs, run_batch
-from .arms import PAPERS, Arm, differences, paper_data, unused_settings
+from .arms import PAPERS, Arm, differences, unused_settings
+from .published import paper_data
 from .reproduction import RECORD, RECORD_FORMAT, Reproduction, measure_models
-from ..reports.run import is_current, write_report
+from ..reports.rendering import is_current, write_report
 from ..training.preparation import Plan, plan
 
 # %% ../../nbs/14_papers/08_reproduce.ipynb #e205314c

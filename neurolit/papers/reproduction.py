@@ -15,14 +15,15 @@ from typing import Any
 import pandas as pd
 
 from ..core.cache import cached_json
-from ..core.errors import InputError, progress
+from ..core.errors import InputError
 from ..core.files import read_versioned
 from ..core.ownership import Owner
+from ..core.progress import progress
 from ..evaluation.aggregation import Outcome
 from ..evaluation.metrics import chance_levels
 from ..evaluation.results import Results
 from ..experiments.output import fingerprint
-from .arms import PAPER_DATA, paper_data, published
+from .published import PAPER_DATA, paper_data, published
 from ..training.preparation import Plan, prepare
 
 # %% ../../nbs/14_papers/04_reproduction.ipynb #3f93a7fb

@@ -21,7 +21,8 @@ from ..core.errors import InputError
 from ..core.files import require_file
 from .annotations import CUT, annotate, annotations
 from .edf import Clock, mend_edf, read_clock
-from .epochs import as_raw, read_fieldtrip
+from .epochs import as_raw
+from .fieldtrip import read_fieldtrip
 from .sidecars import with_sidecars
 
 # %% ../../nbs/02_readers/16_formats.ipynb #e4329a93

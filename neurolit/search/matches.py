@@ -12,10 +12,12 @@ import numpy as np
 import pandas as pd
 
 from ..core.device import Compute
-from ..core.errors import InputError, progress
+from ..core.errors import InputError
+from ..core.progress import progress
 from ..data.windows import Windows
 from ..models.model import Model
-from ..training.batches import Feed, score_blocks
+from ..training.batches import Feed
+from ..training.scoring import score_blocks
 
 # %% ../../nbs/08_search/03_matches.ipynb #76926f20
 def best_matches(

@@ -17,8 +17,9 @@ from ..core.errors import InputError
 from ..data.windows import Windows
 from ..models.model import Model
 from ..models.scores import rank_candidates
-from ..training.batches import Candidates, Feed, score_blocks
+from ..training.batches import Feed
 from ..training.preparation import shortest_shift
+from ..training.scoring import Candidates, score_blocks
 
 # %% ../../nbs/08_search/00_retrieval.ipynb #5f19fd23
 def shift_circles(parts: Array, step: int) -> list[Array]:

@@ -15,7 +15,8 @@ from torch import Tensor
 
 from ..core.cache import Array
 from ..core.device import choose_compute
-from ..core.errors import InputError, progress
+from ..core.errors import InputError
+from ..core.progress import progress
 from ..core.sections import Text
 from ..features.language_model import LanguageModel, language_model_name
 from ..features.unit_features import UnitFeatures, frame_spans

@@ -17,7 +17,8 @@ from ..data.layout import frames_of
 from ..data.signals import within
 from ..data.windows import Windows
 from ..models.model import Model
-from ..training.batches import Feed, chunks, predict
+from ..training.batches import Feed, chunks
+from ..training.scoring import predict
 
 # %% ../../nbs/08_search/01_timelines.ipynb #d734a220
 def predict_timeline(model: Model, windows: Windows, index: int, compute: Compute) -> Array:

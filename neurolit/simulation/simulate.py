@@ -18,8 +18,9 @@ import soundfile
 import tomli_w
 
 from ..core.cache import Array
-from ..core.errors import InputError, progress
+from ..core.errors import InputError
 from ..core.files import drafting, is_draft, require_file, write_text
+from ..core.progress import progress
 from ..features.language_model import LanguageModel
 from ..features.unit_features import UnitFeatures
 from ..readers.sound import AUDIO_RATE, read_audio

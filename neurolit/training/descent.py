@@ -19,8 +19,8 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
-from ..core.errors import log, progress
 from ..core.files import atomic
+from ..core.progress import log, progress
 from ..models.model import Model
 from .losses import Objective
 

@@ -24,9 +24,10 @@ from ..models.matched_filter import MatchedFilter
 from ..models.model import Blueprint, Model
 from ..models.solved_head import SolvedHead
 from ..models.target_head import TargetHead
-from .batches import Feed, rank_accuracy
+from .batches import Feed
 from .loop import Epoch, fit, validation_feed
 from .method import Method
+from .scoring import rank_accuracy
 from .solving import solve_listener, solve_sources
 
 # %% ../../nbs/07_training/13_hybrid_method.ipynb #0961d7a1

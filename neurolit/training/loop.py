@@ -19,15 +19,17 @@ from torch import Tensor
 
 from ..core.cache import digest
 from ..core.device import Compute, memory_advice
-from ..core.errors import InputError, log, progress
+from ..core.errors import InputError
+from ..core.progress import log, progress
 from ..core.sections import Training
 from ..data.windows import Windows
 from ..models.layers import ClosedForm
 from ..models.model import Model
-from .batches import Feed, chunks, predict, rank_accuracy
+from .batches import Feed, chunks
 from .descent import Checkpoint, Descent, Round, State
 from .losses import Objective, batch_scores, crop_frames
 from .objectives import alignment_stages, masking_stages, pair_stages
+from .scoring import predict, rank_accuracy
 
 # %% ../../nbs/07_training/09_loop.ipynb #09b781f9
 def _plain(model: Model, feed: Feed, compute: Compute) -> list[Objective]:

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..core.errors import progress
+from ..core.progress import progress
 from neurolit.models.lags import (
     block_toeplitz,
     centre,
