@@ -47,7 +47,9 @@ def in_lab(trial, every=1, delay=0, sign=1, turn=0, compress=np.asarray):
         place = complex(*channel["loc"][:2]) * np.exp(1j * turn)
         channel["loc"][:2] = place.real, place.imag
     features = compress(envelope(read_audio(trial.audio), 100))
-    return replace(trial, recording=raw, audio=None, words=None, features=features, features_rate=100)
+    return replace(
+        trial, recording=raw, audio=None, words=None, features=features, features_rate=100
+    )
 
 
 def gains(decoder, study):

@@ -12,10 +12,10 @@ import neurolit
 from neurolit.core.device import choose_compute
 from neurolit.core.errors import InputError
 from neurolit.evaluation.controls import real_metrics
-from neurolit.features import wav2vec2
+from neurolit.features import acoustics
 from neurolit.features.networks import PlainNetwork, TreeNetwork
 from neurolit.simulation.planted import planted_windows
-from neurolit.training import batches, checkpoints
+from neurolit.training import batches, descent
 from neurolit.training.fitting import train_model
 from neurolit.training.loop import gradient_epochs
 from neurolit.training.methods import new_model
@@ -116,8 +116,8 @@ def test_wav2vec2_gives_the_features_of_the_cpu(monkeypatch, tmp_path):
     sound = np.random.default_rng(0).standard_normal(32_000, np.float32)
 
     def features():
-        wav2vec2._load.cache_clear()
-        return wav2vec2.wav2vec2(sound, 50, str(tmp_path))
+        acoustics._load.cache_clear()
+        return acoustics.wav2vec2(sound, 50, str(tmp_path))
 
     assert on_both(monkeypatch, features) < 1e-4  # TF32 would not pass
 
@@ -142,7 +142,7 @@ def test_the_host_waits_only_for_an_epochs_loss(recipe, settings):
 
 @pytest.mark.parametrize("recipe", ["atm-s", "brainmagic", "biot"])
 def test_an_interrupted_run_ends_like_an_unbroken_one(monkeypatch, tmp_path, recipe):
-    monkeypatch.setattr(checkpoints, "_WAIT", 0)
+    monkeypatch.setattr(descent, "_WAIT", 0)
     windows, compute = tiny_windows(recipe, averaging=2), choose_compute("float32")
     unbroken = train_model(windows, SOURCE.listeners, compute)[1]
     interrupt(windows, tmp_path / "state", 3, compute=compute)

@@ -21,6 +21,8 @@ _Item = TypeVar("_Item")
 
 def progress(items: Iterable[_Item], description: str, unit: str = "it") -> "tqdm[_Item]":
     """Iterate over `items` with a progress bar."""
+    from tqdm import tqdm
+
     in_jupyter = type(sys.stdout).__module__.startswith("ipykernel")
     wait, redraw = (2, 0.2) if in_jupyter or sys.stderr.isatty() else (30, 30)
     file = sys.stdout if in_jupyter else sys.stderr

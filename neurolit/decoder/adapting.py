@@ -15,9 +15,9 @@ from ..core.device import Compute, choose_compute
 from ..core.errors import InputError
 from ..core.progress import log
 from ..core.recipes import load_recipe
+from ..data.layout import window_notes
 from ..data.manifest import Manifest
 from ..data.presentations import placed
-from ..data.short_trials import window_notes
 from ..data.study import Study
 from ..data.windows import Windows
 from ..datasets.opening import find_listener

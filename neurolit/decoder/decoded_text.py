@@ -26,7 +26,7 @@ from neurolit.decoder.new_data import (
 )
 from .state import DecoderState
 from ..features.targets import make_unit_features
-from ..features.word_targets import part_units
+from ..features.unit_features import part_units
 from ..search.text_search import BeamSearch
 from ..search.timelines import predict_timeline
 from ..search.word_timing import find_times

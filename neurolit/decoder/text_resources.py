@@ -15,7 +15,7 @@ from typing import Self
 
 from ..core.device import Compute
 from ..core.errors import InputError
-from ..core.versioned import read_versioned, write_versioned
+from ..core.files import read_versioned, write_versioned
 from .saved_model import MODEL_FORMAT, load_model, reading_model, save_model
 from ..features.word_vectors import WordVectors, trim
 from ..models.model import Model

@@ -24,13 +24,8 @@ def metric_values(ranks: Array, pool: int) -> Array:
 
 def chance_levels(pool: int) -> dict[str, float]:
     """Return what guessing scores in a pool of that size."""
-    return dict(
-        zip(
-            METRICS,
-            metric_values(np.arange(1.0, pool + 1), pool).mean(axis=1).tolist(),
-            strict=True,
-        )
-    )
+    guesses = metric_values(np.arange(1.0, pool + 1), pool)
+    return dict(zip(METRICS, guesses.mean(axis=1).tolist(), strict=True))
 
 # %% ../../nbs/09_evaluation/00_metrics.ipynb #8e4e2c0f
 def chance_interval(null: Any) -> tuple[float, float]:

@@ -34,8 +34,7 @@ class Ridge(nn.Module):
 
     def forward(self, x: Tensor, listeners: Listeners) -> Tensor:
         """Map (batch, sensors, time) to (batch, features, time)."""
-        output: Tensor = self.conv(x.mT)
-        return output.mT
+        return self.conv(x.mT).mT
 
     def _realigned(self, covariance: Tensor, cross: Tensor, power: float, frames: int) -> Tensor:
         if not (start := self.conv.matrix).any():

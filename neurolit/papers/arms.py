@@ -13,9 +13,7 @@ from itertools import product
 from operator import attrgetter
 from typing import Any
 
-import pandas as pd
-
-from ..core.recipes import Recipe, load_recipe
+from ..core.recipes import Recipe, flatten, load_recipe
 
 # %% ../../nbs/14_papers/03_arms.ipynb #2ba49f1d
 @dataclass(frozen=True)
@@ -117,16 +115,13 @@ PAPERS = {"cpsd": cpsd_arms, "fusion": fusion_arms}
 
 # %% ../../nbs/14_papers/03_arms.ipynb #7da94510
 def _settings(recipe: Recipe) -> dict[str, Any]:
-    (flat,) = pd.json_normalize(recipe.model_dump(exclude={"name", "variant"})).to_dict("records")
-    return dict(flat)
+    return flatten(recipe.model_dump(exclude={"name", "variant"}))
 
 
 def differences(full: Recipe, here: Recipe) -> dict[str, tuple[Any, Any]]:
     """Return both values of each setting in which two recipes differ."""
-    before = _settings(full)
-    return {
-        key: (before[key], value) for key, value in _settings(here).items() if value != before[key]
-    }
+    before, now = _settings(full), _settings(here)
+    return {key: (before.get(key), now[key]) for key in now if now[key] != before.get(key)}
 
 
 def unused_settings(paper: str, overrides: Mapping[str, Any]) -> list[str]:
@@ -135,7 +130,7 @@ def unused_settings(paper: str, overrides: Mapping[str, Any]) -> list[str]:
     return [
         f"{key}={value} has no effect, because every arm fixes that setting."
         for key, (_, value) in differences(
-            load_recipe(paper), load_recipe(paper, overrides)
+            *(load_recipe(paper, o) for o in ({}, overrides))
         ).items()
         if all(each[key] != value for each in taken)
     ]

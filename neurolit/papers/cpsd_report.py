@@ -62,9 +62,7 @@ _PAIRS = {
 
 def _tests(study: Reproduction, name: str) -> pd.DataFrame:
     run = study.record["arms"].get
-    pairs = [
-        (a, b) for a, b in _PAIRS[name] if run(a) != run(b)
-    ]  # the centre of the search is CPSD itself
+    pairs = [(a, b) for a, b in _PAIRS[name] if run(a) != run(b)]  # a search holds CPSD itself
     return judge(study.scores, pairs, _ISC if name == "table-4" else _METRICS)
 
 
@@ -110,11 +108,7 @@ def _relation(study: Reproduction) -> tuple[pd.DataFrame, str]:
     found = stats.pearsonr(table.isc_final, table.top10)
     low, high = found.confidence_interval()
     verdict = (
-        "is not shown"
-        if found.pvalue >= 0.05
-        else "holds"
-        if found.statistic > 0
-        else "is reversed"
+        "is not shown" if found.pvalue >= 0.05 else "holds" if low + high > 0 else "is reversed"
     )
     return table, (
         f"A rise of accuracy with ISC {verdict}: r = {found.statistic:.2f} over {len(table)} listeners "

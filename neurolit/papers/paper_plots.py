@@ -16,7 +16,6 @@ import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ..core.files import atomic
 from ..evaluation.aggregation import TITLES
 from ..reports.plots import in_percent, legend_below, panels
 
@@ -28,12 +27,6 @@ _MARKS: dict[str, dict[str, Any]] = {
     "mismatched": {"marker": "x", "color": "#c0262d", "zorder": 5},
     "timing-only": {"marker": "d", "color": "k", "mfc": "w", "zorder": 4},
 }
-
-
-def _one_legend(figure: Figure) -> None:
-    for axis in figure.axes:
-        axis.legend([], []).remove()  # seaborn adds one to each panel
-    legend_below(figure)
 
 
 def _listeners(axis: Axes, rows: pd.DataFrame, **placing: Any) -> None:
@@ -66,7 +59,7 @@ def plot_methods(
         axis.axvline(real.chance.mean(), color="k", lw=0.8, ls="--", label=null)
         axis.set(xlabel=TITLES[metric], ylabel="", ylim=(len(arms) - 0.5, -0.5))
         in_percent(axis.xaxis)
-    _one_legend(figure)
+    legend_below(figure)
     return figure
 
 # %% ../../nbs/14_papers/02_paper_plots.ipynb #924c7e54
@@ -78,17 +71,17 @@ def plot_grid(scores: pd.DataFrame, metrics: Sequence[str]) -> Figure:
     figure = Figure((10, 0.5 + 2.3 * len(windows)), layout="constrained")
     grid = figure.subplots(len(windows), len(metrics), squeeze=False)
     colours = ["#c9ced6", "#9cbbe0", "#8fcfae", "#f0a868"][: len(targets)]
-    placing = {
-        "x": "encoder",
-        "y": "value",
-        "hue": "target",
-        "order": encoders,
-        "hue_order": targets,
-    }
+    placing = {"x": "encoder", "y": "value", "hue": "target", "order": encoders}
     for (window, metric), own in scores[scores.metric.isin(metrics)].groupby(["window", "metric"]):
         axis = grid[windows.index(window), metrics.index(metric)]
-        sns.barplot(own[own.condition == "real"], palette=colours, ax=axis, **placing, **_BARS)
-        axis.get_legend().remove()
+        sns.barplot(
+            own[own.condition == "real"],
+            palette=colours,
+            hue_order=targets,
+            ax=axis,
+            **placing,
+            **_BARS,
+        )
         for control, rows in own[own.condition.isin(_MARKS)].groupby("condition"):
             means = rows.groupby(["encoder", "target"]).value.mean()
             x = [
@@ -101,9 +94,7 @@ def plot_grid(scores: pd.DataFrame, metrics: Sequence[str]) -> Figure:
         axis.set_title(f"{window:g} s windows, pool of {own.pool.max():g}", size=10)
         in_percent(axis.yaxis)
     sns.despine(figure)
-    figure.legend(
-        *axis.get_legend_handles_labels(), loc="outside lower center", ncols=7, frameon=False
-    )
+    legend_below(figure)
     return figure
 
 # %% ../../nbs/14_papers/02_paper_plots.ipynb #423d262f
@@ -112,24 +103,15 @@ def plot_search(scores: pd.DataFrame, searches: Sequence[Sequence[str]], metric:
     figure, axes = panels(len(searches), sharey=True)
     real = scores[(scores.metric == metric) & (scores.condition == "real")]
     triangle = {"marker": "^", "markerfacecolor": "#d1571c", "markeredgecolor": "none", "zorder": 4}
+    style = {"color": _BLUE, "saturation": 1, "width": 0.5, "fliersize": 0, "showmeans": True}
     for axis, arms in zip(axes, searches, strict=True):
         placing = {"x": "arm", "y": "value", "order": arms}
-        sns.boxplot(
-            real,
-            color=_BLUE,
-            saturation=1,
-            width=0.5,
-            fliersize=0,
-            showmeans=True,
-            meanprops=triangle | {"label": "mean"},
-            ax=axis,
-            **placing,
-        )
+        sns.boxplot(real, meanprops=triangle | {"label": "mean"}, ax=axis, **placing, **style)
         _listeners(axis, real, **placing)
         axis.axhline(real.chance.mean(), color="k", lw=0.8, ls="--", label="chance")
         axis.set(xlabel="", ylabel=TITLES[metric])
         in_percent(axis.yaxis)
-    _one_legend(figure)
+    legend_below(figure)
     return figure
 
 
@@ -156,5 +138,5 @@ def plot_steps(models: pd.DataFrame) -> Figure:
 # %% ../../nbs/14_papers/02_paper_plots.ipynb #48a14b16
 def save_pdf(figure: Figure, path: Path) -> None:
     """Write a figure as a PDF file with no date in it."""
-    with matplotlib.rc_context({"pdf.fonttype": 42}), atomic(path) as draft:
-        figure.savefig(draft, metadata={"CreationDate": None})
+    with matplotlib.rc_context({"pdf.fonttype": 42}):
+        figure.savefig(path, metadata={"CreationDate": None})

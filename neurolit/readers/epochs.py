@@ -64,17 +64,8 @@ def as_raw(data: Any) -> Any:
     parts = zip(
         data.get_data(copy=False), data.events[:, 2], data.get_annotations_per_epoch(), strict=True
     )
-    epochs = [
-        Epoch(
-            samples,
-            data.tmin,
-            names[code],
-            [
-                (str(name), at, at + length)
-                for at, length, name in marks
-                if name not in {"epoch", *data.event_id}
-            ],
-        )
-        for samples, code, marks in parts
-    ]
+    epochs, own = [], {"epoch", *data.event_id}
+    for samples, code, marks in parts:
+        kept = [(str(name), at, at + length) for at, length, name in marks if name not in own]
+        epochs.append(Epoch(samples, data.tmin, names[code], kept))
     return join(epochs, data.info)

@@ -17,16 +17,8 @@ from .epochs import Epoch, join
 from .sensors import turned
 
 # %% ../../nbs/02_readers/14_fieldtrip.ipynb #c912e7ea
-_TYPES = {
-    "megmag": "mag",
-    "meggrad": "mag",
-    "megplanar": "grad",
-    "meg": "mag",
-    "eeg": "eeg",
-    "eog": "eog",
-    "ecg": "ecg",
-    "trigger": "stim",
-}
+_TYPES = dict.fromkeys(["megmag", "meggrad", "meg"], "mag") | {"megplanar": "grad"}
+_TYPES |= {"eeg": "eeg", "eog": "eog", "ecg": "ecg", "trigger": "stim"}
 
 
 def _by_label(part: dict[str, Any], key: str) -> dict[str, Any]:
