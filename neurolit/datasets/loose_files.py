@@ -129,7 +129,7 @@ def list_recordings(sources: Sequence[Any], listener: str = "") -> Manifest:
     files = list(dict.fromkeys(each for each in found if isinstance(each, Path)))
     raws = [each for each in found if not isinstance(each, Path)]
     named = zip(files, _names(files) if files else [], strict=True)
-    trials = [Trial(listener or name, file, place=file.name) for file, name in named]
+    trials = [Trial(listener or name, file, place=str(file)) for file, name in named]
     for number, raw in enumerate(raws, 1):
         trials.append(Trial(listener or (f"listener {number}" if found[1:] else "listener"), raw))
     return Manifest(Facts(), tuple(trials))

@@ -31,6 +31,7 @@ from .state import DecoderState
 from ..features.targets import target_of
 from ..features.word_vectors import WordVectors
 from ..models.model import Model
+from ..readers.tables import split_key
 from ..training.preparation import Plan, Prepared, prepare
 
 # %% ../../nbs/11_decoder/06_new_data.ipynb #611bfa41
@@ -88,7 +89,7 @@ def loose_sources(source: Trials, root: str | Path | None = None) -> list[Any]:
     for each in source if isinstance(source, list | tuple) else [source]:
         if isinstance(each, str | Path) and is_loose(each):
             path = Path(each).expanduser()
-            found.append(Path(root, path) if root and not path.exists() else path)
+            found.append(Path(root, path) if root and not split_key(path)[0].exists() else path)
         elif hasattr(each, "annotations"):
             found.append(each)
         else:
