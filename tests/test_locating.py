@@ -84,11 +84,13 @@ def test_a_wrong_onset_moves_no_passage(stories):
 
 @pytest.fixture(scope="module")
 def lab(small_study, tmp_path_factory):
-    """A model, a recording with no positions and a copy of the sound, and an untidy folder of sounds."""
+    """A model, a recording with no positions under two kinds of label, and an untidy folder of sounds."""
     home, study = tmp_path_factory.mktemp("my lab"), small_study.parent
     neurolit.fit(small_study).save(home / "model")
     raw = mne.io.read_raw(study / "recordings/02_story03_raw.fif", preload=True).set_montage(None)
-    raw.rename_channels({"Iz": "Sound"}).save(home / "monday_raw.fif")
+    raw.save(home / "named_raw.fif")
+    pins = [f"{bank}{pin}" for bank in "AB" for pin in range(1, 33)]
+    raw.rename_channels(dict(zip(raw.ch_names, pins, strict=False))).save(home / "monday_raw.fif")
     (sounds := home / "sounds/<day 2>").mkdir(parents=True)
     shutil.copy(study / "stimuli/story01.wav", home / "sounds")
     soundfile.write(home / "sounds/story01.flac", *soundfile.read(study / "stimuli/story02.wav"))
@@ -104,7 +106,7 @@ def test_one_command_goes_from_a_recording_and_a_folder_to_an_answer(lab, tmp_pa
     command = ["decode", lab / "model", lab / "monday_raw.fif", "--candidates", lab / "sounds"]
     command = [*map(str, command), "--out", str(tmp_path)]
     assert main(command) == 1 and "--montage" in capsys.readouterr().err
-    assert main([*command, "--montage", "biosemi64", "--drop-channels", "Sound,Oz"]) == 0
+    assert main([*command, "--montage", "biosemi64", "--drop-channels", "A1,B2"]) == 0
     answer = capsys.readouterr().out.splitlines()[-1]
     assert answer.startswith("Answer (simulated): monday_raw.fif: from 0:0")
     assert "the listener heard <day 2>/=fox from 0:00" in answer
@@ -113,6 +115,15 @@ def test_one_command_goes_from_a_recording_and_a_folder_to_an_answer(lab, tmp_pa
     assert "&lt;day 2&gt;/=fox" in page and "<day" not in page and " ".join(words.unit[:9]) in page
     assert "Simulated listeners" in page and "story01.json gives no words" in page
     assert "my lab" not in page + (tmp_path / "decoding.json").read_text("utf-8")
+
+
+def test_10_20_names_need_no_montage_and_dropped_channels_count_for_nothing(lab):
+    raw = mne.io.read_raw(lab / "named_raw.fif", preload=True)
+    options = {"candidates": lab / "sounds", "drop_channels": ["Cz"], "identity": "new"}
+    first = neurolit.decode(lab / "model", raw, **options)
+    second = neurolit.decode(lab / "model", raw.apply_function(lambda x: x[::-1], "Cz"), **options)
+    assert "heard <day 2>/=fox" in first.answer and "by their 10-20 names" in repr(first)
+    pd.testing.assert_frame_equal(first.table, second.table)
 
 
 def test_an_unreadable_sound_is_named(lab, tmp_path):

@@ -46,7 +46,8 @@ class Problems:
         try:
             yield
         except InputError as error:
-            self.found += [f"{place}: {problem}" for problem in error.problems]
+            named = (f"{place}:", f"{place} ")  # a file is not named twice
+            self.found += [p if p.startswith(named) else f"{place}: {p}" for p in error.problems]
 
     def raise_any(self) -> None:
         """Raise what was found, if anything."""

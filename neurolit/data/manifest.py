@@ -111,6 +111,7 @@ class Facts(Section):
     drop_channels: list[str] = Field(default=[])
     simulated: bool = False
     _file_name: str = ""  # what a manifest is called if it gives no name
+    _is_plain: bool = False  # whether there was no manifest, only recordings
 
     @property
     def is_named(self) -> bool:

@@ -132,4 +132,5 @@ def list_recordings(sources: Sequence[Any], listener: str = "") -> Manifest:
     trials = [Trial(listener or name, file, place=str(file)) for file, name in named]
     for number, raw in enumerate(raws, 1):
         trials.append(Trial(listener or (f"listener {number}" if found[1:] else "listener"), raw))
-    return Manifest(Facts(), tuple(trials))
+    (facts := Facts())._is_plain = True
+    return Manifest(facts, tuple(trials))

@@ -13,6 +13,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
+
 from ..core.errors import InputError
 from ..core.recipes import flatten, load_recipe
 from ..data.joined import Joined
@@ -31,6 +33,7 @@ from .state import DecoderState
 from ..features.targets import target_of
 from ..features.word_vectors import WordVectors
 from ..models.model import Model
+from ..readers.caps import STANDARD_MONTAGE
 from ..readers.tables import split_key
 from ..training.preparation import Plan, Prepared, prepare
 
@@ -146,6 +149,17 @@ def with_facts(
         manifest, facts=manifest.facts.model_copy(update=facts.model_dump(exclude_unset=True))
     )
 
+# %% ../../nbs/11_decoder/06_new_data.ipynb #e37dfe35
+def _lacks_positions(study: Study) -> bool:
+    headers = (presentation.recording.header for presentation in study.presentations)
+    eeg = (np.array(each.positions)[np.array(each.kinds) == "eeg"] for each in headers)
+    return any(2 * np.isnan(positions).sum() > positions.size for positions in eeg)
+
+
+_BY_NAME = (
+    "Electrodes with no position were placed by their 10-20 names. --montage names another cap."
+)
+
 # %% ../../nbs/11_decoder/06_new_data.ipynb #b15f0fb6
 _Study = TypeVar("_Study", bound=Study)
 
@@ -161,6 +175,9 @@ def open_trials(
         **(setups[0] if setups else {}),
     }
     facts = Facts.model_validate(usual | manifest.facts.model_dump(exclude_unset=True))
+    if manifest.facts._is_plain and not facts.montage and _lacks_positions(study):
+        facts = facts.model_copy(update={"montage": STANDARD_MONTAGE})
+        manifest = replace(manifest, notes=(*manifest.notes, _BY_NAME))
     is_same = facts.model_dump() == manifest.facts.model_dump()
     return study if is_same else kind(replace(manifest, facts=facts)), found
 
