@@ -124,6 +124,7 @@ BENCHMARKS = {
     "time-to-accuracy": "scale:measure_time_to_accuracy",
     "retrieval": "retrieval:measure",
     "beam": "beam:measure",
+    "search": "search:measure",
     "text-metrics": "features:measure_text_metrics",
     "reports": "reports:measure_reports",
     "scale": "scale:measure",

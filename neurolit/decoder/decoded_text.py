@@ -20,19 +20,15 @@ from ..data.unlabelled import Unlabelled
 from ..data.windows import Windows
 from .compatibility import check_width, match_sensors
 from .decoded import place_rows
-from .identity import Recognition, model_for
-from neurolit.decoder.new_data import (
-    windows_for,
-)
+from .identity import Recognition
+from .reading import AnySearch, Listening, make_search, unit_columns
 from .state import DecoderState
 from ..features.targets import make_unit_features
 from ..features.unit_features import part_units
-from ..search.text_search import BeamSearch
-from ..search.timelines import predict_timeline
 from ..search.word_timing import find_times
 
 # %% ../../nbs/11_decoder/12_decoded_text.ipynb #a14a8a4d
-def text_search(decoder: DecoderState) -> BeamSearch:
+def text_search(decoder: DecoderState) -> AnySearch:
     """Load all that decoding text needs."""
     recipe, words = decoder.recipe, decoder.words
     if words is None:
@@ -46,8 +42,7 @@ def text_search(decoder: DecoderState) -> BeamSearch:
         )
     features = make_unit_features(recipe.target, decoder.origin.language, (), words.vectors)
     check_width(sum(features.widths), decoder.model.blueprint)
-    name, precision = recipe.target.language_model, recipe.training.precision
-    search = BeamSearch(features, words.vocabulary, recipe.text, name, precision)
+    search = make_search(recipe, features, words.vocabulary)
     _ = search.model.network  # a model that cannot be loaded fails before the long work
     return search
 
@@ -58,6 +53,8 @@ def settle_times(
     """Check that the timing model knows these sensors, or attach the words whose times are given."""
     assert decoder.words is not None
     if decoder.recipe.text.times == "predicted":
+        if decoder.words.reader:  # it times words on any cap
+            return None
         problems = Problems()
         with problems.at("word times cannot be predicted until the model is adapted to this cap"):
             for timer in {decoder.words.timer(who.known_as) for who in found.values()}:
@@ -73,7 +70,7 @@ def settle_times(
 # %% ../../nbs/11_decoder/12_decoded_text.ipynb #b07790ee
 def text_table(
     decoder: DecoderState,
-    search: BeamSearch,
+    search: AnySearch,
     own: Windows,
     study: Unlabelled,
     who: Recognition,
@@ -82,25 +79,22 @@ def text_table(
     """Decode each trial of the one listener whose `own` windows these are."""
     assert decoder.words is not None
     (subject,), recipe = own.listeners, own.recipe
-    model = model_for(decoder.model, subject, who.known_as)
-    rate = recipe.preprocessing.rate
-    tables = []
-    if recipe.text.times == "predicted":
-        timer = model_for(decoder.words.timer(who.known_as), subject, None)
-        timed = windows_for(timer, decoder.origin, study, study.parts)
-    for index in own.table.passage.unique().tolist():  # each trial is one part and one passage
-        part, predicted = study.parts[index], predict_timeline(model, own, index, compute)
-        log.info("Decoding text: %s, %s", subject, part.stimulus)
-        if recipe.text.times == "predicted":
-            trace = predict_timeline(timer, timed, index, compute)[:, 0]
-            onsets, offsets = find_times(trace, rate, decoder.words.pace)
-        else:
-            given = part_units(study, part, recipe)
-            onsets, offsets = given.onsets, given.offsets
-        said = search.decode(predicted, rate, onsets, offsets, model.target)
-        start = frames_of(part, rate).start / rate
+    listening, rate = Listening(decoder, subject, who.known_as, compute), recipe.preprocessing.rate
+    passages, tables = (
+        own.table.passage.unique().tolist(),
+        [],
+    )  # each trial is one part and one passage
+    if (times := recipe.text.times) == "predicted":
+        traces = listening.onset_traces(study, own, passages)
+        spans = [find_times(each, rate, decoder.words.pace) for each in traces]
+    else:
+        given = (part_units(study, study.parts[index], recipe) for index in passages)
+        spans = [(each.onsets, each.offsets) for each in given]
+    for index, (onsets, offsets) in zip(passages, spans, strict=True):
+        log.info("Decoding text: %s, %s", subject, study.parts[index].stimulus)
+        said = listening.read(search, listening.streams(own, [index])[0], (onsets, offsets), times)
+        start = frames_of(study.parts[index], rate).start / rate
         where = place_rows(study.presentations[index], index, start + onsets)
-        tables.append(
-            pd.DataFrame({**where, "offset": np.round(start + offsets, 4), "unit": said.words})
-        )
+        columns = {**where, "offset": np.round(start + offsets, 4), **unit_columns(said)}
+        tables.append(pd.DataFrame(columns))
     return pd.concat(tables)

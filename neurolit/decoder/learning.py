@@ -17,9 +17,16 @@ from .identity import model_for
 from .new_data import windows_for
 from .origin import descend, find_origin
 from .state import DecoderState
-from .text_resources import EVERYONE, TextResources, pack_words
+from neurolit.decoder.text_resources import (
+    EVERYONE,
+    TextResources,
+    calibrator_of,
+    pack_reader,
+    pack_words,
+)
 from ..search.word_timing import onset_windows
 from ..training.fitting import train_model, training_sets
+from ..training.methods import method_of
 from ..training.preparation import Prepared
 
 # %% ../../nbs/11_decoder/07_learning.ipynb #b4837be5
@@ -36,7 +43,10 @@ def train_decoder(
         prepared.windows, listeners, compute, None, static_width, checkpoint
     )
     origin = find_origin(prepared.plan, model.blueprint.listeners, listeners)
-    words = pack_words(prepared, listeners, compute, not is_source) if prepared.words else None
+    if method_of(prepared.plan.recipe).weighs_words:
+        words: TextResources | None = pack_reader(calibrator_of(prepared, compute), model)
+    else:
+        words = pack_words(prepared, listeners, compute, not is_source) if prepared.words else None
     return DecoderState(model.cpu().eval(), origin, words, history)
 
 # %% ../../nbs/11_decoder/07_learning.ipynb #ca7adcc6
@@ -66,7 +76,11 @@ def specialise(
     start = model_for(decoder.model, subject, known_as)
     model, history = train_model(prepared.windows, [subject], compute, start, 0, checkpoint)
     origin = descend(decoder.origin, find_origin(prepared.plan, [subject]), known_as)
-    words = _adapt_words(decoder, prepared, subject, known_as, compute) if prepared.words else None
+    if (words := decoder.words) and words.reader:  # the stream keeps its meaning, and gets clearer
+        known = calibrator_of(prepared, compute).recalibrate(model, words.reader, [subject])
+        words = replace(words, reader=replace(words.reader, known=known))
+    elif prepared.words:
+        words = _adapt_words(decoder, prepared, subject, known_as, compute)
     return DecoderState(model.cpu().eval(), origin, words, history)
 
 # %% ../../nbs/11_decoder/07_learning.ipynb #f1b25c99

@@ -6,6 +6,7 @@
 __all__ = ['own_windows', 'Scorer']
 
 # %% ../../nbs/11_decoder/09_outcomes.ipynb #9362b1d4
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -14,17 +15,19 @@ from typing import Any
 import numpy as np
 import torch
 
+from ..core.cache import Array
 from ..core.device import Compute
 from ..data.joined import Joined, study_of
 from ..data.windows import Windows
 from .identity import model_for
 from .origin import guess_origin
+from .reading import Listening
 from .state import DecoderState
 from .text_outcomes import TextScorer, text_outcome
-from .text_resources import vocabulary_of
+from .text_resources import calibrator_of, pack_reader, vocabulary_of
 from ..evaluation.aggregation import Outcome
 from ..evaluation.controls import real_metrics, score_retrieval
-from ..evaluation.timing_only import TIMING_ONLY, timing_only_windows
+from ..evaluation.timing_only import control_traces, control_windows
 from ..models.model import Model
 from ..models.pesa import scalp_map
 from ..search.vocabulary import Vocabulary
@@ -97,9 +100,14 @@ class Scorer:
     vocabulary: Vocabulary | None = None
 
     @cached_property
-    def timed(self) -> Windows:
-        """The windows of the timing-only control."""
-        return timing_only_windows(self.prepared.windows, self.prepared.texts)
+    def traces(self) -> dict[str, list[Array]]:
+        """The signal of each trained control. A sound target has none."""
+        prepared = self.prepared
+        return control_traces(prepared.plan, prepared.texts) if prepared.words else {}
+
+    def control_windows(self, name: str) -> Windows:
+        """Return the windows of a trained control."""
+        return control_windows(name, self.prepared.windows, self.traces[name])
 
     @cached_property
     def text(self) -> TextScorer | None:
@@ -108,26 +116,37 @@ class Scorer:
             return None
         return TextScorer(self.prepared, self.vocabulary or vocabulary_of(self.prepared))
 
-    def train_timing_only(self, checkpoint: Path | None = None) -> DecoderState:
-        """Train the recipe on nothing but the times of the words."""
-        options = {"static_width": self.prepared.words.widths[0], "checkpoint": checkpoint}
-        model, history = train_model(self.timed, [TIMING_ONLY], self.compute, **options)
-        return DecoderState(model.eval(), guess_origin(model.blueprint, {}), None, history)
+    def train_control(self, name: str, checkpoint: Path | None = None) -> DecoderState:
+        """Train the recipe on a control's traces, in place of any brain."""
+        prepared, words = replace(self.prepared, windows=self.control_windows(name)), None
+        assert prepared.words is not None
+        options = None, prepared.words.widths[0], checkpoint
+        model, history = train_model(prepared.windows, [name], self.compute, *options)
+        if method_of(prepared.plan.recipe).weighs_words:
+            calibrator = replace(calibrator_of(prepared, self.compute), times=["given"])
+            words = pack_reader(calibrator, model)
+        return DecoderState(model.eval(), guess_origin(model.blueprint, {}), words, history)
 
     def outcome(
-        self, decoder: DecoderState, subject: str, known_as: str | None, control: Model | None
+        self,
+        decoder: DecoderState,
+        subject: str,
+        known_as: str | None,
+        controls: Mapping[str, DecoderState],
     ) -> Outcome:
-        """Score `subject` as the decoder's listener `known_as`. `control` is the timing-only model."""
+        """Score `subject` as the decoder's listener `known_as`, beside the trained `controls`."""
         prepared, compute, own = self.prepared, self.compute, own_windows(self.prepared, subject)
         outcome = _retrieval(model_for(decoder.model, subject, known_as), own, subject, compute)
         if isinstance(prepared.plan.study, Joined):
             outcome["dataset"] = study_of(subject)
-        if rhythm := control and (control, self.timed):
-            table = self.timed.table.loc[own.select("test").table.segment]
-            same = replace(self.timed, table=table, segments=own.segments)
-            outcome["retrieval"]["values"][TIMING_ONLY] = real_metrics(control, same, compute)
+        rivals = []
+        for name, control in controls.items():
+            windows = self.control_windows(name)
+            table = windows.table.loc[own.select("test").table.segment]
+            same = replace(windows, table=table, segments=own.segments)
+            outcome["retrieval"]["values"][name] = real_metrics(control.model, same, compute)
+            rivals.append((Listening(control, name, name, compute), windows))
         if decoder.words and (text := self.text):
-            outcome["text"] = text_outcome(
-                decoder, subject, known_as, prepared, text, rhythm or None, compute
-            )
+            listening = Listening(decoder, subject, known_as, compute)
+            outcome["text"] = text_outcome(listening, prepared, text, rivals, self.traces)
         return outcome

@@ -51,12 +51,12 @@ def score_decoder(decoder: DecoderState, study: Study, identity: Identity) -> Sc
     check_sizes(plan, ["test"])
     prepared, compute = prepare_for(decoder, plan), choose_compute(plan.recipe.training.precision)
     scorer = Scorer(prepared, compute, decoder.words.vocabulary if decoder.words else None)
-    has_control = prepared.words and plan.listeners("train")
-    control, outcomes = scorer.train_timing_only().model if has_control else None, []
+    trained = scorer.traces if plan.listeners("train") else ()
+    controls, outcomes = {name: scorer.train_control(name) for name in trained}, []
     for subject in progress(prepared.windows.select("test").listeners, "Scoring", "listener"):
         known_as = found[subject].known_as
         protocol = {"protocol": _protocol(decoder, plan, subject, known_as)}
-        outcomes.append(protocol | scorer.outcome(decoder, subject, known_as, control))
+        outcomes.append(protocol | scorer.outcome(decoder, subject, known_as, controls))
     experiment = label_experiment(plan)
     experiment["simulated"] |= decoder.origin.simulated
     return Scores(experiment, outcomes)

@@ -69,16 +69,15 @@ def score_texts(
     return scores
 
 # %% ../../nbs/09_evaluation/05_text_scores.ipynb #b58c53b0
-def paired_p_value(real: Array, control: Array) -> float:
+def paired_p_value(real: Array, control: Array | float) -> float:
     """Test, one-sided, whether `real` (blocks,) is above `control` (blocks,)."""
-    from scipy.stats import permutation_test
+    from scipy.special import stdtr
 
     differences = np.asarray(real, dtype=float) - np.asarray(control, dtype=float)
-    if len(differences) < 2:
+    if len(differences) < 2 or not differences.any():
         return 0.5 if differences.sum() > 0 else 1.0
-    options = {"permutation_type": "samples", "alternative": "greater", "n_resamples": 2**15}
-    rng = np.random.default_rng(0)
-    return float(permutation_test((differences,), np.mean, batch=4096, rng=rng, **options).pvalue)
+    error = max(differences.std(ddof=1), 0.002) / np.sqrt(len(differences))
+    return max(float(stdtr(len(differences) - 1, -differences.mean() / error)), 1e-300)
 
 
 def compare_texts(scores: pd.DataFrame, real: str, control: str) -> dict[str, float]:

@@ -39,9 +39,9 @@ class Job:
 def _control_models(output: Output) -> list[ModelSpec]:
     if not target_of(output.plan.recipe.target).is_words:
         return []
-    from neurolit.evaluation.timing_only import TIMING_ONLY
+    from neurolit.evaluation.timing_only import control_names
 
-    return [ModelSpec(TIMING_ONLY, (TIMING_ONLY,))]
+    return [ModelSpec(name, (name,)) for name in control_names(output.plan)]
 
 
 def _jobs_of(output: Output, tests: Sequence[Test]) -> list[Job]:

@@ -83,7 +83,7 @@ def default_folder(plan: Plan) -> Path:
     return load_settings().reports_dir / file_label(plan.study.name) / name
 
 # %% ../../nbs/12_experiments/03_output.ipynb #43febdd2
-_MODELS = ["pooled", "timing-only", "within-*", "without-*", "transfer-*", "times-*"]
+_MODELS = ["pooled", "timing-only", "sound-only", "within-*", "without-*", "transfer-*", "times-*"]
 _RESULTS = ["scores/*.json", "group.html", "group.ipynb", *(f"models/{spec}" for spec in _MODELS)]
 _RESULTS += [f"{table}.csv" for table in ("results", "group", "ranks", "text", "calibration")]
 _BESIDES = ["recipe.toml", "failures/*.json"]

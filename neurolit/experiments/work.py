@@ -23,7 +23,6 @@ from ..decoder.outcomes import Scorer, own_windows
 from ..decoder.state import DecoderState, read_state
 from ..evaluation.aggregation import Outcome
 from ..evaluation.controls import real_metrics
-from ..evaluation.timing_only import TIMING_ONLY
 from .output import Output
 from .protocols import CALIBRATION_SHARES, ModelSpec, Test, lineage
 from ..models.model import Model
@@ -93,8 +92,8 @@ class Work:
         """Train the model of `spec`."""
         source = self.decoder(spec.parent) if spec.parent else None
         log.info("Training %s on %d listener(s) (%s)", spec.name, len(spec.listeners), self.compute)
-        if spec.name == TIMING_ONLY:
-            return self.scorer.train_timing_only(checkpoint)
+        if spec.name in self.scorer.traces:
+            return self.scorer.train_control(spec.name, checkpoint)
         if source:
             return specialise(
                 source, self.prepared, spec.listeners[0], None, self.compute, checkpoint
@@ -117,13 +116,11 @@ class Work:
         """Return the outcome of `test`, with the history of each model that led to it."""
         decoders = {spec: self.decoder(spec) for spec in lineage(test.model)}
         own, subject, recipe = decoders[test.model], test.subject, self.output.plan.recipe
-        control = (
-            self.decoder(ModelSpec(TIMING_ONLY, (TIMING_ONLY,))).model
-            if self.prepared.words
-            else None
-        )
+        controls = {name: self.decoder(ModelSpec(name, (name,))) for name in self.scorer.traces}
         known_as = subject if subject in own.model.blueprint.listeners else None
-        outcome = {"protocol": test.protocol} | self.scorer.outcome(own, subject, known_as, control)
+        outcome = {"protocol": test.protocol} | self.scorer.outcome(
+            own, subject, known_as, controls
+        )
         outcome["models"] = [
             {"name": spec.name, "listeners": spec.listeners, "history": each.history}
             for spec, each in decoders.items()

@@ -7,7 +7,7 @@ __all__ = ['DEFAULT_MODELS', 'language_model_name', 'LanguageModel', 'load_causa
 
 # %% ../../nbs/05_features/07_language_model.ipynb #31643552
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -54,7 +54,7 @@ def _sentencepiece_file(name: str) -> Path | None:
         ) from None
 
 
-def _load_tokenizer(name: str) -> Callable[[str], list[int]]:
+def _load_tokenizer(name: str) -> tuple[Callable[[str], list[int]], Callable[[int], str]]:
     if path := _sentencepiece_file(name):
         from sentencepiece import SentencePieceProcessor
 
@@ -62,9 +62,9 @@ def _load_tokenizer(name: str) -> Callable[[str], list[int]]:
             pieces = SentencePieceProcessor(model_file=str(path))
         except (OSError, RuntimeError):
             raise InputError(f"{path} is not a SentencePiece model. Download it again.") from None
-        return lambda text: list(pieces.encode(text))
+        return pieces.encode, lambda token: pieces.decode([token]) if token < len(pieces) else ""
     tokenizer = load_pretrained("AutoTokenizer", name, _SETTING)
-    return lambda text: list(tokenizer.encode(text, add_special_tokens=False))
+    return partial(tokenizer.encode, add_special_tokens=False), tokenizer.decode
 
 # %% ../../nbs/05_features/07_language_model.ipynb #41bee4ef
 class LanguageModel:
@@ -89,8 +89,15 @@ class LanguageModel:
         return fastest_network(load_causal_model(self.name), choose_compute(self.precision))
 
     @cached_property
-    def _encode(self) -> Callable[[str], list[int]]:
+    def _tokenizer(self) -> tuple[Callable[[str], list[int]], Callable[[int], str]]:
         return _load_tokenizer(self.name)
+
+    def _encode(self, text: str) -> list[int]:
+        return list(self._tokenizer[0](text))
+
+    def spell(self, token: int) -> str:
+        """Return the text of one token."""
+        return self._tokenizer[1](token)
 
     def tokens(self, unit: str) -> "Tokens":
         """Return the tokens of one unit."""

@@ -15,6 +15,7 @@ from ..core.recipes import Recipe
 from ..core.sections import Target
 from ..data.study import Study
 from .acoustics import envelope, mel
+from .lexicon import LexicalTarget
 from .loudness import LoudnessTarget, loudness
 from .speech_target import SpeechTarget
 from .unit_features import UnitFeatures, WordTarget
@@ -31,6 +32,7 @@ TARGETS = {
     "gpt": WordTarget(width=768, has_vectors=False),
     "concat": WordTarget(width=1068, fusion="concat"),
     "cross-attention": WordTarget(width=1068, fusion="cross-attention"),
+    "lexical": LexicalTarget(width=816),
 }
 
 # %% ../../nbs/05_features/11_targets.ipynb #76f301eb

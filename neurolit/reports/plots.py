@@ -78,6 +78,8 @@ def plot_accuracy(outcomes: Sequence[Outcome]) -> Figure:
             axis.plot(scores["values"]["noise"][metric], row, "kx", ms=4, label="noise")
             if rhythm := scores["values"].get("timing-only"):
                 axis.plot(rhythm[metric], row, "kd", mfc="none", ms=5, label="timing-only")
+            if sound := scores["values"].get("sound-only"):
+                axis.plot(sound[metric], row, "ks", mfc="none", ms=5, label="sound-only")
             axis.plot(
                 scores["values"]["real"][metric], row, "o", color=COLOURS[protocol], label=protocol
             )

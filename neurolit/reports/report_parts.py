@@ -216,8 +216,8 @@ _PROTOCOLS = {
     "within": "trained on the listener alone",
 }
 _TIMING_ONLY = (
-    "<i>Timing-only</i> is the same recipe trained on nothing but the true word times: only what lies "
-    "above it is due to meaning."
+    "<i>Timing-only</i> is the same recipe trained on nothing but the true word times, and "
+    "<i>sound-only</i> on the envelope, if the study has one: only what lies above them is due to the words."
 )
 
 

@@ -33,6 +33,13 @@ class Proposer:
         length = sum(len(self._tokens[unit]) for unit in path[len(path) - recent :])
         return tuple(tokens[-min(max(length, MIN_CONTEXT), self.model.sizes["positions"]) :])
 
+    def chances(self, paths: Array, recent: int) -> Array:
+        """Return the log-probabilities (paths, vocabulary) after the last `recent` units of `paths`."""
+        window = paths[:, -max(recent, MIN_CONTEXT) :]
+        contexts = [self._context(path, recent) for path in window.tolist()]
+        logits = self.model.network.logits(contexts, self._firsts).log_softmax(dim=1)
+        return np.asarray(logits.cpu().numpy()[:, self._columns] + self._log_shares)
+
     def __call__(self, paths: Array, recent: int) -> tuple[Array, Array, Array]:
         """Propose what follows `paths` (paths, steps), reading their last `recent` units.
 
@@ -44,11 +51,8 @@ class Proposer:
         if paths.shape[1] == 0:
             starters = self.vocabulary.starters(self.count)
             return np.zeros_like(starters), starters, np.zeros(len(starters))
-        window = paths[:, -max(recent, MIN_CONTEXT) :]
-        contexts = [self._context(path, recent) for path in window.tolist()]
-        logits = self.model.network.logits(contexts, self._firsts)
-        chances = logits.log_softmax(dim=1).cpu().numpy()[:, self._columns] + self._log_shares
-        barred = self.vocabulary.repeats(window)
+        chances = self.chances(paths, recent)
+        barred = self.vocabulary.repeats(paths[:, -max(recent, MIN_CONTEXT) :])
         barred[barred.all(axis=1)] = False  # a repeat is better than a path that ends
         best = np.argsort(np.where(barred, np.inf, -chances), kind="stable")[:, : self.count]
         parents, places = np.nonzero(~np.take_along_axis(barred, best, axis=1))

@@ -29,11 +29,21 @@ class Vocabulary:
     """The decoder's units, most frequent first. Its fields can be stored as JSON."""
 
     units: Sequence[str]
-    counts: Sequence[int]
+    counts: Sequence[float]  # below 1 for a unit that no training story holds
     language: str
 
     def __len__(self) -> int:
         return len(self.units)
+
+    @cached_property
+    def frequencies(self) -> Array:
+        """Each unit's share of running text."""
+        return np.asarray(np.divide(self.counts, sum(self.counts)), np.float32)
+
+    @cached_property
+    def frequent(self) -> Sequence[str]:
+        """The 250 most frequent units of the training stories, or as many as they have."""
+        return self.units[: sum(count > 0.95 for count in self.counts[:250])]
 
     def coverage(self, units: Sequence[str]) -> float:
         """Return the share of `units` that the decoder could say."""

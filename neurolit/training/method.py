@@ -48,6 +48,7 @@ class Method:
     stages: Collection[str] = ("plain", "dape", "cl-cs")
 
     refits: ClassVar[bool] = False  # it ends by fitting the validation windows too
+    weighs_words: ClassVar[bool] = False  # its text comes from calibrated evidence, not from a beam
 
     def check(self, recipe: Recipe) -> None:
         """Raise if the recipe asks for what this method cannot do."""

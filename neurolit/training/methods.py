@@ -30,6 +30,7 @@ from ..models.vlaai import vlaai
 from .hybrid_method import HybridMethod
 from .linear_methods import CcaMethod, RidgeMethod
 from .method import Method
+from .word_method import WordMethod
 
 # %% ../../nbs/07_training/14_methods.ipynb #4947264f
 METHODS = {
@@ -44,6 +45,7 @@ METHODS = {
     "itransformer": Method(itransformer),
     "ridge": RidgeMethod(Ridge, stages=["plain"]),
     "vlaai": Method(vlaai),
+    "word-filter": WordMethod(hybrid, stages=["plain"]),
 }
 
 # %% ../../nbs/07_training/14_methods.ipynb #51c91e13
