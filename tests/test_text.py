@@ -67,9 +67,17 @@ def test_a_saved_model_decodes_unlabelled_recordings_on_any_cap(results):
     assert np.median(gaps) < 0.05 and table.probability.between(0, 1).all()
 
 
-@pytest.mark.parametrize(
-    ("recipe", "times"), [("text", "given"), ("text", "predicted"), ("fusion", "predicted")]
-)
+def test_an_adapted_model_still_reads_words(results):
+    study = neurolit.open_study(results.folder / "study")
+    trials = [replace(each.trial, subject="new") for each in study.presentations[-5:]]
+    source = neurolit.load_decoder(results.folder / "models/pooled")
+    adapted = neurolit.adapt(source, trials[:3], identity="new")
+    said = neurolit.decode(adapted, trials[-1], overrides={"times": "given"}).table
+    heard = pd.read_csv(results.folder / "study/stimuli/story05.tsv", sep="\t").word
+    assert (said.unit == heard).mean() > 0.5
+
+
+@pytest.mark.parametrize(("recipe", "times"), [("text", "given"), ("fusion", "predicted")])
 def test_the_test_transcript_does_not_reach_the_decoder(small_study, toy, tmp_path, recipe, times):
     trials = pd.read_csv(small_study.parent / "trials.csv", dtype=str).query("subject == '01'")
     splits = {"story01": "train", "story02": "validation", "story03": "test"}

@@ -90,6 +90,8 @@ def fit_afresh(
     """Return `adapted` with a model that has seen only its listener. `refit` is as for `Method.fit`."""
     width, listeners = adapted.model.blueprint.static_width, [*adapted.origin.people]
     model, history = train_model(prepared.windows, listeners, compute, None, width, None, refit)
+    if adapted.words and adapted.words.reader:  # it reads one model's stream, and no other
+        adapted = replace(adapted, words=pack_reader(calibrator_of(prepared, compute), model))
     return replace(adapted, model=model.cpu().eval(), history=[adapted.history[0], *history])
 
 

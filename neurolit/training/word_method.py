@@ -6,23 +6,31 @@
 __all__ = ['CONTEXT_WIDTH', 'timing_traces', 'WordPredictors', 'WordHead', 'WordMethod']
 
 # %% ../../nbs/07_training/13_word_method.ipynb #2a13b547
+import math
+import time
+from collections.abc import Sequence
 from pathlib import Path
 
 import torch
 from torch import Tensor, nn
 
+from ..core.cache import Array
 from ..core.device import Compute
 from ..core.errors import InputError
 from ..core.recipes import Recipe
 from ..data.windows import Windows
 from ..features.lexicon import LEXICON_WIDTH, LexicalTarget
 from ..features.targets import target_of
-from ..models.hybrid import SOLVED_FEATURES
+from ..models.hybrid import SOLVED_FEATURES, Hybrid
 from ..models.lags import Lagged
+from ..models.matched_filter import personalise
 from ..models.model import Blueprint, Model
 from ..models.solved_head import SolvedHead
+from .batches import Feed
 from .hybrid_method import HybridMethod
-from .loop import Epoch
+from .loop import Epoch, validation_feed
+from .scoring import rank_accuracy
+from .solving import sum_up
 
 # %% ../../nbs/07_training/13_word_method.ipynb #6afade9b
 def timing_traces(target: Tensor) -> Tensor:
@@ -86,12 +94,28 @@ class WordHead(SolvedHead):
         self.filters = Lagged(self.predictors.width, self.solved, lags)
         self.latencies = delay - torch.tensor(lags) / rate
 
+    def recalibrate(self, targets: Sequence[Array]) -> None:
+        """Keep the statistics: the features of words are the same in any lab."""
+
     def describe(self, raw: Tensor) -> Tensor:
         """Map the raw features of words (words, inputs) to their components."""
         assert isinstance(self.predictors, WordPredictors)
         return self.predictors.components(self.standardise(raw.to(self.mean)))
 
-# %% ../../nbs/07_training/13_word_method.ipynb #4c68af2d
+# %% ../../nbs/07_training/13_word_method.ipynb #cd290d7c
+@torch.no_grad()
+def _solve_scalp(model: Model, windows: Windows, compute: Compute) -> None:
+    head, encoder = model.target, model.encoder
+    assert isinstance(head, WordHead) and isinstance(encoder, Hybrid)
+    feed, linear = Feed(windows, model.blueprint.listeners, compute.device), encoder.linear
+    sums = sum_up(feed, head, range(1))
+    own = torch.stack([linear.weights_at(sums.anchors, each) for each in range(len(linear.own))])
+    number = int(feed.setup_tables[0][0])
+    prior = torch.linalg.solve(sums.to_weights, own[number]).T
+    own[number] = sums.to_weights @ personalise(prior.float(), sums.evidence[0]).double().T
+    linear.set_weights(sums.anchors, linear.weights_at(sums.anchors), own)
+
+# %% ../../nbs/07_training/13_word_method.ipynb #22dcb37f
 class WordMethod(HybridMethod):
     """The matched filter alone, on the `lexical` target."""
 
@@ -117,7 +141,16 @@ class WordMethod(HybridMethod):
         refit: bool = True,
     ) -> list[Epoch]:
         """Solve on the training windows alone."""
-        return super().fit(model, sets, compute, is_trained, checkpoint, refit=False)
+        if not is_trained:
+            return super().fit(model, sets, compute, refit=False)
+        began, held_out = (
+            time.perf_counter(),
+            validation_feed(model.to(compute.device), sets[1], compute),
+        )
+        before = Epoch(0, 0, 0, math.nan, rank_accuracy(model, held_out, compute))
+        _solve_scalp(model, sets[0], compute)
+        after = rank_accuracy(model, held_out, compute)
+        return [before, Epoch(1, 1, time.perf_counter() - began, math.nan, after)]
 
     def cost_widths(self, recipe: Recipe, minutes: float) -> tuple[int, int]:
         """Return no width, since there is no network."""
