@@ -10,7 +10,7 @@ from neurolit.features.toy_model import write_toy_model
 
 def test_the_text_demo_writes_text(tmp_path, monkeypatch, capsys):
     """The demo's own steps and settings, made smaller, and with nothing to download."""
-    openings = [" ".join(chapter[:40]) for chapter in story.CHAPTERS]
+    openings = [" ".join(chapter[:60]) for chapter in story.CHAPTERS]
     words = " ".join(openings).split()
     model = {"language_model": str(write_toy_model(tmp_path / "model", words))}
     small = {"language_layer": 1, "beam_width": 1, "precision": "float32"}
@@ -24,6 +24,6 @@ def test_the_text_demo_writes_text(tmp_path, monkeypatch, capsys):
 
     assert "(simulated), recipe text" in capsys.readouterr().out
     text = pd.read_csv("reports/demo-text/text.csv")
-    assert len(text) == 40 and text.probability.between(0, 1).all()
+    assert len(text) == 60 and text.probability.between(0, 1).all()
     scores = pd.read_csv("reports/demo-text/results.csv").query("metric == 'word_accuracy'")
     assert len(set(scores.condition)) == 5

@@ -7,31 +7,28 @@ __all__ = ['LOCATED', 'demo', 'locate_held_out']
 
 # %% ../../nbs/16_cli/00_demo.ipynb #2d06cd38
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Literal
 
+from ..bench.story import write_speech
 from ..core.progress import log
 from ..core.settings import load_settings
 from ..decoder.decoded import Decoded
 from ..decoder.decoder import decode
 from ..evaluation.results import Results
+from ..features.language_model import DEFAULT_MODELS
 from ..reports.run import run
 from ..simulation.simulate import simulate
 
 # %% ../../nbs/16_cli/00_demo.ipynb #12c41826
-_TEXT_STUDY = {
-    "listeners": 2,
-    "minutes": 2.5,
-    "snr": 10,
-    "language_model": "EleutherAI/gpt-neo-125m",
-}
-_STUDIES: dict[str, dict[str, Any]] = {"retrieval": {}, "text": _TEXT_STUDY}
-_SMALL_FUSION: dict[str, Any] = {
-    "encoder": "brainmagic",
-    "width": 64,
-    "depth": 2,
-    "spatial_width": 64,
-}
-_SMALL_FUSION |= {"max_epochs": 12, "beam_width": 3, "proposals": 40, "ranking": "accumulated"}
+_TEXT_STUDY: dict[str, Any] = {"listeners": 2, "snr": 3, "language_model": DEFAULT_MODELS["en"]}
+_TEXT_SETTINGS: dict[str, Any] = {"bertscore_model": "", "noise_draws": 1}
+
+
+def _simulate_text(folder: Path) -> None:
+    with TemporaryDirectory() as speech:
+        write_speech(Path(speech), chapters=6)
+        simulate(folder, speech=speech, **_TEXT_STUDY)
 
 
 def demo(
@@ -60,10 +57,10 @@ def demo(
     manifest = folder / "study" / "manifest.toml"
     if not manifest.exists():
         log.info("Simulating listeners in %s", manifest.parent)
-        simulate(manifest.parent, **_STUDIES[kind])
+        (_simulate_text if kind == "text" else simulate)(manifest.parent)
     if kind == "text":
         return run(
-            manifest, "fusion", "pooled", out=folder, overrides=_SMALL_FUSION, overwrite=overwrite
+            manifest, "text", "pooled", out=folder, overrides=_TEXT_SETTINGS, overwrite=overwrite
         )
     return run(manifest, out=folder, overwrite=overwrite)
 

@@ -144,7 +144,9 @@ def _shaded_side_by_side(text: dict[str, Any]) -> str:
             _shaded(said, true),
         ]
         rows.append(f"<tr><td>{'</td><td>'.join(cells)}</td></tr>")
-    legend = "The darker a word, the more probable. Right words are underlined. Point at one for its runners-up."
+    legend = (
+        "Darker words are more probable, and right ones underlined. Point at one for runners-up."
+    )
     return f"<p>{legend}</p><table>{''.join(rows)}</table>"
 
 # %% ../../nbs/13_reports/02_report_html.ipynb #559981e6
