@@ -101,12 +101,8 @@ def _find_passages(
     study, found = open_trials(manifest, WholeRecordings, decoder.origin, identity)
     match_sensors(study, decoder.model, decoder.origin)  # it raises before a large model is loaded
     speech = describe_candidates(decoder, candidates, study.notes)
-    windows, searched, matches = (
-        windows_for(decoder.model, decoder.origin, study, study.parts),
-        [],
-        [],
-    )
-    notes = _notes(study, windows, found)
+    windows = windows_for(decoder.model, decoder.origin, study, study.parts)
+    notes, searched, matches = _notes(study, windows, found), [], list[pd.DataFrame]()
     for subject in windows.listeners:
         model = model_for(decoder.model, subject, found[subject].known_as)
         numbers = windows.select(subjects=[subject]).table.passage.unique().tolist()

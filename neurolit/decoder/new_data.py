@@ -88,7 +88,7 @@ Trials = str | Path | Study | Trial | Sequence[Any] | Any  # the last is a Raw
 
 def loose_sources(source: Trials, root: str | Path | None = None) -> list[Any]:
     """Return the plain files, folders and `Raw` objects that `source` consists of, if it does."""
-    found = []
+    found: list[Any] = []
     for each in source if isinstance(source, list | tuple) else [source]:
         if isinstance(each, str | Path) and is_loose(each):
             path = Path(each).expanduser()
