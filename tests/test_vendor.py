@@ -16,7 +16,7 @@ from neurolit.data.preprocessing import preprocess
 from neurolit.data.signals import read_signal
 from neurolit.data.study import Study
 from neurolit.data.tsss import maxwell_bases, tsss
-from neurolit.evaluation.alignment import estimate_alignment
+from neurolit.decoder.aligning import estimate_alignment
 from neurolit.experiments.check import check
 from neurolit.readers.caps import STANDARD_MONTAGE, map_channels
 from neurolit.readers.headers import pick_sensors

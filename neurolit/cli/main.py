@@ -158,6 +158,11 @@ def _parser() -> ArgumentParser:
     arguments.add_model(
         adapt, "the listener, where the manifest has several", "becomes the new model"
     )
+    adapt.add_argument(
+        "--candidates",
+        metavar="SOUNDS|MANIFEST",
+        help="the speech in which rows with no stimulus are located",
+    )
     arguments.add_decode(command(_decode, "find what was heard in a recording; no labels needed"))
     arguments.add_reproduce(command(_reproduce, "run a paper's whole study, and write one report"))
     template = command(_template, "print the path of a report template, for papermill")

@@ -85,7 +85,7 @@ def _meant(column: str, present: Collection[str]) -> str:
     return near[0] if near and column not in COLUMNS else ""
 
 # %% ../../nbs/03_data/01_manifest_files.ipynb #622c72d9
-Reads = Literal["all", "recordings", "speech"]
+Reads = Literal["all", "recordings", "speech", "lost onsets"]
 LABELS = ("stimulus", "audio", "words", "features", "features_rate", "split")
 
 
@@ -93,7 +93,7 @@ def _half(row: Mapping[str, str], reads: Reads) -> dict[str, str]:
     if reads == "speech":
         kept = {*LABELS, "stimulus_start", "stimulus_stop"} - {"split"}
         return {"subject": "-", "recording": "-"} | {key: row[key] for key in kept & row.keys()}
-    return {key: text for key, text in row.items() if reads == "all" or key not in LABELS}
+    return {key: text for key, text in row.items() if reads != "recordings" or key not in LABELS}
 
 # %% ../../nbs/03_data/01_manifest_files.ipynb #c17c4b6d
 def _forgotten_onsets(rows: Mapping[int, Mapping[str, str]]) -> set[int]:
@@ -128,7 +128,9 @@ def read_trials(
     for number, row in rows.items():
         as_meant = {meant: row[column] for column, meant in slips.items()}  # no follow-on errors
         with faults.at(place := f"{path} row {number}"):
-            if number in forgotten:
+            if number in forgotten and reads == "lost onsets":
+                row = row | {"onset": "(blank)"}  # an event that no recording has
+            elif number in forgotten:
                 raise InputError(
                     "onset is blank, but other rows have one. Fill it in; write 0 if the sound starts "
                     "with the recording."

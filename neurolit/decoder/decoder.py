@@ -27,6 +27,7 @@ from neurolit.decoder.new_data import (
     with_facts,
     with_settings,
 )
+from .self_labelling import adapt_unlabelled
 from .state import DECODER_FILES, DecoderState, Destination, read_state
 from .testing import score_decoder
 from .transforms import embed_speech, transform_recording
@@ -47,6 +48,8 @@ class Decoder(DecoderState):
         The bare PyTorch module.
     gain : DataFrame or None
         What `adapt` measured, as in `gain.csv`.
+    passages : DataFrame or None
+        What `adapt` located among its candidates and learnt from, as in `passages.csv`.
 
     Examples
     --------
@@ -204,6 +207,7 @@ def adapt(
     manifest: Trials,
     out: str | Path | None = None,
     *,
+    candidates: Trials | None = None,
     root: str | Path | None = None,
     subject: str | None = None,
     identity: Identity = "auto",
@@ -219,6 +223,9 @@ def adapt(
     ----------
     manifest
         A manifest, a `Study` or trials. The listener's `test` rows only measure the gain.
+    candidates
+        The speech that may have been heard, as for `decode`. Rows that name no stimulus are located
+        in it first.
     subject
         The listener, where the manifest leaves a choice.
     identity
@@ -242,7 +249,12 @@ def adapt(
     decoder = with_settings(load_decoder(model), overrides, FREE_TO_ADAPT)
     listed = as_manifest(manifest, root, "all", subject or "")
     listed = with_facts(listed, montage, drop_channels, line_frequency)
-    adapted = Decoder(**vars(adapt_decoder(decoder, listed, subject, identity)))
+    if candidates is None:
+        state = adapt_decoder(decoder, listed, subject, identity)
+    else:
+        speech = as_manifest(candidates, root, "speech")
+        state = adapt_unlabelled(decoder, listed, speech, subject, identity)
+    adapted = Decoder(**vars(state))
     if out:
         adapted.save(out, overwrite)
     return adapted

@@ -23,6 +23,7 @@ from ..data.preprocessing import preprocess
 from ..data.splits import split_study
 from ..data.study import Study
 from ..datasets.opening import open_study
+from .lost_triggers import propose_onsets
 from .summary import Summary, summarise
 from ..features.crosstalk import refuse_crosstalk
 from ..features.targets import resolve_target
@@ -86,7 +87,8 @@ def _with_crosstalk(summary: Summary, is_thorough: bool) -> Summary:
 
 # %% ../../nbs/12_experiments/02_check.ipynb #bf2a1c21
 def _with_alignment(summary: Summary, plot: bool | str | Path) -> Summary:
-    from neurolit.evaluation.alignment import estimate_alignment, plot_alignment
+    from neurolit.decoder.aligning import estimate_alignment
+    from neurolit.evaluation.alignment import plot_alignment
 
     name = file_label(summary.study.name)
     path = (
@@ -123,7 +125,8 @@ def check(
         Settings to change, such as ``{"segments.window": 5}``.
     align
         Also estimate each trial's lag and drift from the brain's response. The plot goes to the
-        file that is given, or else to the reports folder.
+        file that is given, or else to the reports folder. A row whose onset is refused gets a
+        proposed one in the error.
 
     Examples
     --------
@@ -141,6 +144,8 @@ def check(
         from neurolit.training.methods import check_encoder  # slow, and built-in recipes are right
 
         _attempt(lambda: check_encoder(method), problems)
+    if align and problems.found and method and not isinstance(manifest, Study):
+        problems.found += _attempt(lambda: propose_onsets(manifest, root, method), problems) or []
     problems.raise_any()
     assert planned  # it is missing only after a problem
     summary = _with_crosstalk(summarise(planned.study, planned.recipe, planned.parts), bool(align))
