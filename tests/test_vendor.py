@@ -162,20 +162,19 @@ def test_an_electrode_lands_alike_from_any_source(vendor, real_data):
 
 def test_align_flags_a_moved_onset_in_real_eeg(real_data, tmp_path):
     manifest = read_manifest(real_data / "etard2019/manifest.toml")
-    summary = check(Study(manifest), align=tmp_path / "plot.png")
-    assert "off" not in set(summary.alignment.table.verdict)
+    delays = np.resize([0, 0, 1, 0, 0], len(manifest.trials))
+    trials = [replace(t, delay=float(by)) for t, by in zip(manifest.trials, delays, strict=True)]
+    summary = check(Study(replace(manifest, trials=tuple(trials))), align=tmp_path / "plot.png")
+    table = summary.alignment.table
+    assert table.verdict.tolist() == ["off" if by else "ok" for by in delays]
+    assert np.allclose(table.lag, -delays, atol=0.06)
     assert (tmp_path / "plot.png").stat().st_size and "Sound" in str(summary)
 
-    first_trials = {trial.subject: trial for trial in reversed(manifest.trials)}
-    flagged = 0
-    for start in range(3):  # a third of the listeners at a time
-        moved = list(first_trials.values())[start::3]
-        trials = tuple(replace(t, delay=1) if t in moved else t for t in manifest.trials)
-        table = estimate_alignment(Study(replace(manifest, trials=trials)), Recipe()).table
-        is_moved, is_off = np.array([t.delay == 1 for t in trials]), table.verdict == "off"
-        assert not is_off[~is_moved].any() and np.allclose(table.lag[is_off], -1, atol=0.1)
-        flagged += is_off.sum()
-    assert flagged > len(first_trials) / 2
+    # With no other trial to learn from, the built-in decoder serves. It never heard this listener.
+    alone = next(trial for trial in manifest.trials if trial.subject == "YH04")
+    study = Study(replace(manifest, trials=(replace(alone, onset=100.0),)))
+    (row,) = estimate_alignment(study, Recipe()).table.itertuples()
+    assert row.verdict == "off" and row.onset == pytest.approx(4, abs=0.04)
 
 
 def test_ica_removes_only_the_eyes_from_real_eeg(real_data):

@@ -91,7 +91,8 @@ def _held_out(found: Sequence[Found], labelled: Sequence[Presentation]) -> Itera
 
 
 def _unseen(found: Sequence[Found], labelled: Sequence[Presentation]) -> Iterator[Found]:
-    stimuli = {each.stimulus.content: each.stimulus for each in (*labelled, *found)}
+    heard = [each.stimulus for each in labelled] + [each.stimulus for each in found]
+    stimuli = {each.content: each for each in heard}
     echoes = echoes_of(find_overlaps(stimuli), list(_held_out(found, labelled)))
     for passage in found:
         if passage.row.trial.split != "test":
@@ -112,6 +113,14 @@ def _usable(
         usable += passage.without([*taken[recording.content], *cuts])
         taken[recording.content].append(passage.recorded)  # two rows may name one file
     return sorted(usable, key=lambda each: (each.number, each.recorded))
+
+# %% ../../nbs/11_decoder/13_self_labelling.ipynb #e10d6305
+def _believing_row(found: Found) -> Found:
+    said = (np.array(found.recorded) - found.row.origin) / found.row.stretch
+    if np.abs(said - found.heard).max() > 0.05:
+        return found
+    first, last = said.clip(0).tolist()
+    return replace(found, heard=(first, last))
 
 # %% ../../nbs/11_decoder/13_self_labelling.ipynb #ed7ea7b4
 def _blind_to(windows: Windows, found: Sequence[Found]) -> Windows:
@@ -143,9 +152,8 @@ def _search(
                 for clock in ("recording", "stimulus")
             )
             stimulus = speech.study.stimuli[each["stimulus"]]
-            yield from Found(number, row, stimulus, recorded, heard, each["p"], search).without(
-                spans
-            )
+            found = Found(number, row, stimulus, recorded, heard, each["p"], search)
+            yield from _believing_row(found).without(spans)
 
 # %% ../../nbs/11_decoder/13_self_labelling.ipynb #8a2ea5ed
 def _learn(

@@ -65,7 +65,7 @@ REACH = 15  # seconds
 
 def _weights(lines: Lines, searched: Array | float) -> Array:
     """Weigh `lines`, each of which is the best in so many `searched` seconds."""
-    rivals = np.log1p(searched / 0.06) + 2 * np.log1p(np.abs(lines.slants[:, None]) / 0.06)
+    rivals = np.log1p(searched / 0.02) + 2 * np.log1p(np.abs(lines.slants[:, None]) / 0.04)
     return np.asarray(lines.z.clip(0) ** 2 / 2 - rivals)
 
 
@@ -96,8 +96,8 @@ class Timing:
 
     @property
     def is_found(self) -> bool:
-        """Whether there is a response to go by."""
-        return self.is_off or self.strength >= 3
+        """Whether there is a response to go by: as much as $Z = 3$ on the expected line itself."""
+        return self.weight >= 3**2 / 2
 
 
 def _best(lines: Lines, merits: Array, weight: float, is_off: bool) -> Timing:
@@ -107,7 +107,7 @@ def _best(lines: Lines, merits: Array, weight: float, is_off: bool) -> Timing:
     return Timing(float(lag), 1e6 * float(drift), float(lines.z[row, column]), weight, is_off)
 
 # %% ../../nbs/08_search/05_timing.ipynb #8271fa5d
-TOLERANCE, _LOG_ODDS = 0.08, 5
+TOLERANCE, _LOG_ODDS = 0.08, 7
 
 
 def time_near(
