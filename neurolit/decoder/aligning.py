@@ -111,7 +111,7 @@ def _solved(windows: Windows, trials: Collection[int], compute: Compute) -> Mode
 def _fold_models(windows: Windows, trials: Sequence[int], compute: Compute) -> dict[int, Model]:
     """Return the decoder of each trial that has one. Only `trials` are learnt from."""
     dealt = sorted(range(len(windows.passages)), key=lambda n: windows.passages[n].subject)
-    models = {}
+    models: dict[int, Model] = {}
     for fold in progress([dealt[first::4] for first in range(min(len(dealt), 4))], "Fitting"):
         if model := _solved(windows, set(trials) - set(fold), compute):
             models |= dict.fromkeys(fold, model)
@@ -195,6 +195,16 @@ def _repeats(
 def _is_repeat(one: Presentation, other: Presentation) -> bool:
     return one.stimulus is other.stimulus and one.start < other.stop and other.start < one.stop
 
+# %% ../../nbs/11_decoder/17_aligning.ipynb #5fd747ea
+def _is_taken(row: Presentation, lag: float, settled: Sequence[Presentation]) -> bool:
+    start, stop = row.recorded_at(row.start) + lag, row.recorded_at(row.stop) + lag
+    return abs(lag) > REACH and any(
+        min(stop, each.recorded_at(each.stop)) - max(start, each.recorded_at(each.start))
+        > (stop - start) / 2
+        for each in settled
+        if each.recording.content == row.recording.content
+    )
+
 # %% ../../nbs/11_decoder/17_aligning.ipynb #733ebccf
 def estimate_alignment(study: Study, recipe: Recipe, lost: Collection[int] = ()) -> Alignment:
     """Estimate each trial's lag and drift. Only the recipe's choice of sensors matters.
@@ -213,4 +223,8 @@ def estimate_alignment(study: Study, recipe: Recipe, lost: Collection[int] = ())
     if eeg and 2 * len(unclear) >= len(rows):
         shipped = read_state(SHIPPED / "eeg-envelope").model
         _time_all(rows, windows, dict.fromkeys(eeg, shipped), lost, timings, 0.2)
+    settled = [rows[n] for n, each in enumerate(timings) if each.strength >= 6 and not each.is_off]
+    for number, each in enumerate(timings):
+        if each.is_off and _is_taken(rows[number], each.lag, settled):
+            timings[number] = Timing(curve=each.curve)
     return alignment_of(rows, timings, shared)
