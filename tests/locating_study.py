@@ -1,14 +1,18 @@
 """Locate real EEG among eleven hours of speech: the figures of docs/results.md.
 
-    python tests/locating_study.py DATA/etard2019 whole excerpts noise session
+    python tests/locating_study.py DATA/etard2019 whole excerpts noise session scale
 
 The candidates are the book's four parts, and parts 1, 2 and 4 at 81 other speeds. Every recording is
 of part 3, on which no model has trained. A zero-shot model has not trained on the listener either.
 """
 
+import os
+import subprocess
 import sys
+import time
 from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import mne
 import numpy as np
@@ -17,6 +21,8 @@ import soxr
 
 import neurolit
 from neurolit.core.device import choose_compute
+from neurolit.datasets.opening import open_manifest
+from neurolit.decoder.candidates import describe_candidates
 from neurolit.evaluation.controls import matched_noise
 from neurolit.readers.ready_features import read_features
 from neurolit.search.offsets import make_library, make_query
@@ -189,6 +195,37 @@ def _errors(row, truth):
     return shown, round(float(wrong), 3), (ends - [first, last]).round().tolist()
 
 
+def scale():
+    """The command line on an hour of EEG at 250 Hz, among 10 and 100 hours of cached candidates."""
+    with TemporaryDirectory() as scratch:
+        folder, raws = Path(scratch), [recording(subject) for subject in TESTS]
+        hour = np.hstack([raw.get_data(raws[0].ch_names) for raw in raws * 3])[:, :360_000]
+        mne.io.RawArray(hour, raws[0].info).resample(250).save(folder / "hour_raw.fif")
+        others, rng = [*envelopes().values()][1:], np.random.default_rng(0)
+        np.save(folder / "0.npy", envelopes()["part3"])
+        for number in range(1, 401):  # a quarter of an hour each
+            pieces = [others[index] for index in rng.choice(len(others), 9)]
+            np.save(folder / f"{number}.npy", np.concatenate(pieces)[:90_000])
+        for hours in (10, 100):
+            names = range(4 * hours + 1)
+            table = {"stimulus": names, "features": [f"{name}.npy" for name in names]}
+            pd.DataFrame(table).assign(features_rate=100).to_csv(folder / "speech.csv", index=False)
+            speech = neurolit.load_decoder("eeg-envelope")
+            describe_candidates(speech, open_manifest(folder / "speech.csv", None, "speech"), [])
+            command = [Path(sys.executable).with_name("neurolit"), "decode", "eeg-envelope"]
+            command += ["hour_raw.fif", "--candidates", "speech.csv", "--out", f"out{hours}"]
+            began, child = (
+                time.perf_counter(),
+                subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL),
+            )
+            usage, seconds = os.wait4(child.pid, 0)[2], time.perf_counter() - began
+            found = (
+                pd.read_csv(folder / f"out{hours}/passages.csv").stimulus.value_counts().to_dict()
+            )
+            cost = f"{seconds:.0f} s ({usage.ru_utime + usage.ru_stime:.0f} s of CPU)"
+            print(f"{hours} hours: {cost}, {usage.ru_maxrss / 1e6:.2f} GB; found {found}")
+
+
 if __name__ == "__main__":
     for section in sys.argv[2:]:
-        {each.__name__: each for each in (whole, excerpts, noise, session)}[section]()
+        {each.__name__: each for each in (whole, excerpts, noise, session, scale)}[section]()

@@ -123,6 +123,7 @@ BENCHMARKS = {
     "train": "train:measure",
     "time-to-accuracy": "scale:measure_time_to_accuracy",
     "retrieval": "retrieval:measure",
+    "locate": "locate:measure",
     "beam": "beam:measure",
     "search": "search:measure",
     "text-metrics": "features:measure_text_metrics",

@@ -118,8 +118,8 @@ def add_decode(command: ArgumentParser) -> None:
 
 
 _BENCHMARKS = (  # spelled out, since importing them would slow --help
-    "startup, readers, preprocess, features, encoders, train, time-to-accuracy, retrieval, beam, "
-    "text-metrics, reports or scale"
+    "startup, readers, preprocess, features, encoders, train, time-to-accuracy, retrieval, "
+    "locate, beam, text-metrics, reports or scale"
 )
 
 

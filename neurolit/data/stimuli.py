@@ -60,7 +60,8 @@ def read_words(trial: Trial, language: str = "en") -> Transcript | None:
         return read_transcript(path)
     if trial.audio is None:
         raise InputError(
-            f"{path} is a plain text, and only its sound can give it times. Fill audio, or give a table with the columns word, onset and offset."
+            f"{path} is a plain text, and only its sound can give it times. Fill audio, "
+            "or give a table with the columns word, onset and offset."
         )
     return spoken_words(trial.audio, source_digest(trial.audio), path, language)
 

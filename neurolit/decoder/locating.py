@@ -131,9 +131,8 @@ def _grid(trial: Searched, passage: Located, hop: int, start: float, stop: float
         part = trial.speech.study.parts[passage.candidate]
         passage = replace(passage, offset=trial.first - frames_of(part, trial.rate).start, slope=0)
     first, last = np.ceil(passage.heard_at(np.array([start, stop])) / hop)
-    return np.rint((np.arange(first, last) * hop - passage.offset) / (1 + passage.slope)).astype(
-        int
-    )
+    frames = (np.arange(first, last) * hop - passage.offset) / (1 + passage.slope)
+    return np.asarray(np.rint(frames), int)
 
 # %% ../../nbs/11_decoder/12_locating.ipynb #3a8a39bf
 def _window_table(trial: Searched, windows: Windows) -> pd.DataFrame:

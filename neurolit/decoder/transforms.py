@@ -66,7 +66,7 @@ def embed_speech(decoder: DecoderState, speech: Any, rate: float | None) -> Stre
     if not rate and (column == "features" or isinstance(speech, np.ndarray)):
         raise InputError(f"this model takes {column}. Give their samples a second as rate=HZ.")
     is_samples = column == "audio" and isinstance(speech, np.ndarray)
-    columns = {column: (speech, rate) if is_samples else speech}
+    columns: dict[str, Any] = {column: (speech, rate) if is_samples else speech}
     trial = Trial(
         "-", "-", "speech", features_rate=rate if column == "features" else None, **columns
     )

@@ -54,7 +54,7 @@ class Query:
 
 def make_query(stream: Array, rate: float) -> Query:
     """Prepare the brain's `stream`, shape (frames, features), which is zero in bad spans."""
-    usable = stream.any(axis=1)
+    usable = np.asarray(stream.any(axis=1))
     centred = _less_local_mean(stream, rate) * usable[:, None]
     variances, axes = (each[..., ::-1] for each in np.linalg.eigh(centred.T @ centred))
     axes = axes[:, : min((variances >= variances[0] / 100).sum(), COMPONENTS)].astype(np.float32)
@@ -86,7 +86,8 @@ def _variances(values: Array, spectra: Tensor) -> Array:
     padded = pad(speech, (0, 0, size // 8, size))
     stretches = torch.fft.rfft(padded.unfold(0, size, step))
     filtered = torch.fft.irfft(torch.einsum("fab,nbf->naf", spectra, stretches))
-    return (filtered[..., :step].mT.flatten(0, 1)[: len(speech)] * speech).sum(dim=1).numpy()
+    products = filtered[..., :step].mT.flatten(0, 1)[: len(speech)] * speech
+    return np.asarray(products.sum(dim=1))
 
 
 def make_library(streams: Iterable[Array], query: Query) -> Library:

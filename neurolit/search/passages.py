@@ -120,7 +120,7 @@ def weigh(query: Query, library: Library, around: Located) -> Located:
                 start, stop = (
                     min(around.start + int(at[span]) * second, around.stop) for at in (low, high)
                 )
-                line = _moved(around, slope, shifts[shift])
+                line = _moved(around, slope, float(shifts[shift]))
                 best = replace(line, start=start, stop=stop, log_p=float(log_p))
     return best
 
