@@ -6,7 +6,6 @@ The candidates are the book's four parts, and parts 1, 2 and 4 at 81 other speed
 of part 3, on which no model has trained. A zero-shot model has not trained on the listener either.
 """
 
-import os
 import subprocess
 import sys
 import time
@@ -195,6 +194,13 @@ def _errors(row, truth):
     return shown, round(float(wrong), 3), (ends - [first, last]).round().tolist()
 
 
+MEASURED = """
+import time; from neurolit.cli.main import main; main()
+peak = next(line for line in open("/proc/self/status") if "VmHWM" in line).split()[1]
+print(f"{time.process_time():.0f} s of CPU, {int(peak) / 1e6:.2f} GB")
+"""
+
+
 def scale():
     """The command line on an hour of EEG at 250 Hz, among 10 and 100 hours of cached candidates."""
     with TemporaryDirectory() as scratch:
@@ -212,18 +218,13 @@ def scale():
             pd.DataFrame(table).assign(features_rate=100).to_csv(folder / "speech.csv", index=False)
             speech = neurolit.load_decoder("eeg-envelope")
             describe_candidates(speech, open_manifest(folder / "speech.csv", None, "speech"), [])
-            command = [Path(sys.executable).with_name("neurolit"), "decode", "eeg-envelope"]
-            command += ["hour_raw.fif", "--candidates", "speech.csv", "--out", f"out{hours}"]
-            began, child = (
-                time.perf_counter(),
-                subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL),
-            )
-            usage, seconds = os.wait4(child.pid, 0)[2], time.perf_counter() - began
-            found = (
-                pd.read_csv(folder / f"out{hours}/passages.csv").stimulus.value_counts().to_dict()
-            )
-            cost = f"{seconds:.0f} s ({usage.ru_utime + usage.ru_stime:.0f} s of CPU)"
-            print(f"{hours} hours: {cost}, {usage.ru_maxrss / 1e6:.2f} GB; found {found}")
+            command = [sys.executable, "-c", MEASURED, "decode", "eeg-envelope", "hour_raw.fif"]
+            command += ["--candidates", "speech.csv", "--out", f"out{hours}"]
+            began = time.perf_counter()
+            said = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True)
+            found = pd.read_csv(folder / f"out{hours}/passages.csv").stimulus.value_counts()
+            seconds, cost = time.perf_counter() - began, said.stdout.splitlines()[-1]
+            print(f"{hours} hours: {seconds:.0f} s, {cost}; found {found.to_dict()}")
 
 
 if __name__ == "__main__":

@@ -26,7 +26,9 @@ def toy(tmp_path_factory):
 
 def simulated_run(folder, toy, snr, listeners):
     manifest = neurolit.simulate(folder / "study", listeners, 5, 1, snr=snr, **toy)
-    return neurolit.run(manifest, "text", "pooled", out=folder, overrides=QUICK | toy, reports=False)
+    return neurolit.run(
+        manifest, "text", "pooled", out=folder, overrides=QUICK | toy, reports=False
+    )
 
 
 @pytest.fixture(scope="module")
@@ -81,7 +83,9 @@ def test_an_adapted_model_still_reads_words(results):
 def test_the_test_transcript_does_not_reach_the_decoder(small_study, toy, tmp_path, recipe, times):
     trials = pd.read_csv(small_study.parent / "trials.csv", dtype=str).query("subject == '01'")
     splits = {"story01": "train", "story02": "validation", "story03": "test"}
-    trials = trials.assign(split=trials.stimulus.map(splits), stimulus_stop=30).drop(columns="audio")
+    trials = trials.assign(split=trials.stimulus.map(splits), stimulus_stop=30).drop(
+        columns="audio"
+    )
     words = pd.read_csv(small_study.parent / "stimuli/story03.tsv", sep="\t")
     changed = words.assign(word=np.resize(["zebra", "river", "baobab"], len(words)))
     settings = QUICK | toy | {"times": times} | (SMALL_FUSION if recipe == "fusion" else {})

@@ -74,19 +74,19 @@ def scan(query: Query, library: Library) -> list[Lead]:
     brain, spans = _spectra(query.values, 0, blocks, block, 1), list(list_spans(blocks))
     usable = frames_between(query.usable, 0, blocks * block).reshape(blocks, block).mean(axis=1)
     last = len(library.values) // block + 1
-    count = min(int(np.clip(2**23 // (blocks * block), 16, 256)), blocks + last)
+    count = min(int(np.clip(2**23 // (blocks * block), 16, 64)), blocks + last)
     floor = 0.1 * block * library.variances.mean() + 1e-30  # silence proves nothing
     for first in progress(range(-blocks, last, count), "Searching"):
-        evidence = block_evidence(brain, library, first, count).cumsum_(0)
+        evidence = block_evidence(brain, library, first, count).numpy()
+        for later in range(1, blocks):  # running sums, in place
+            evidence[later] += evidence[later - 1]
         middles = first * block + block // 2, (first + count + blocks) * block + block // 2
         own = frames_between(library.variances, *middles).reshape(-1, block).sum(axis=1)
         slid = np.lib.stride_tricks.sliding_window_view(own, count)[:blocks] * usable[:, None]
         variances = np.pad(slid.cumsum(axis=0), ((1, 0), (0, 0)))
         for start, stop in spans:
             sums = evidence[stop - 1] - evidence[start - 1] if start else evidence[stop - 1]
-            z = sums.amax(dim=1).numpy() / np.sqrt(
-                np.maximum(variances[stop] - variances[start], floor)
-            )
+            z = sums.max(axis=1) / np.sqrt(np.maximum(variances[stop] - variances[start], floor))
             best = int(z.argmax())
             offset = (first + best) * block + int(sums[best].argmax())
             leads.append(Lead(float(z[best]), start * block, min(stop * block, frames), offset))
