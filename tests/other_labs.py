@@ -26,26 +26,23 @@ LABS = {
     "the same": {},
     "32 electrodes, 60 ms late": {"every": 2, "delay": 0.06},
     "reversed, 40 ms early": {"sign": -1, "delay": -0.04},
-    "cap turned by 90°": {"turn": np.pi / 2},
+    "electrodes mixed up": {"mix": 20},
     "envelope in decibels": {"compress": lambda level: 33 * np.log10(level.clip(1e-3))},
     "all of these": {
         "every": 2,
         "delay": 0.1,
         "sign": -1,
-        "turn": 0.3,
         "compress": lambda level: 1000 * level**2,
     },
 }
 
 
-def in_lab(trial, every=1, delay=0, sign=1, turn=0, compress=np.asarray):
+def in_lab(trial, every=1, delay=0, sign=1, mix=0, compress=np.asarray):
     """Return a simulated trial as another lab would have recorded and described it."""
     raw = mne.io.read_raw(trial.recording, preload=True)
     raw.drop_channels([name for at, name in enumerate(raw.ch_names[:64]) if at % every])
     raw.apply_function(lambda x: sign * np.roll(x, round(delay * raw.info["sfreq"])), "eeg")
-    for channel in raw.info["chs"]:
-        place = complex(*channel["loc"][:2]) * np.exp(1j * turn)
-        channel["loc"][:2] = place.real, place.imag
+    raw.apply_function(lambda x: np.roll(x, mix, axis=0), "eeg", channel_wise=False)
     features = compress(envelope(read_audio(trial.audio), 100))
     return replace(
         trial, recording=raw, audio=None, words=None, features=features, features_rate=100
