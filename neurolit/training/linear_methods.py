@@ -6,6 +6,7 @@
 __all__ = ['RidgeMethod', 'CcaMethod']
 
 # %% ../../nbs/07_training/12_linear_methods.ipynb #a68dda8a
+import math
 from pathlib import Path
 
 from ..core.device import Compute
@@ -18,8 +19,9 @@ from ..models.model import Blueprint, Model
 from ..models.ridge import Ridge
 from ..models.solved_head import SolvedHead
 from .batches import Feed
-from .loop import Epoch
+from .loop import Epoch, validation_feed
 from .method import Method
+from .scoring import rank_accuracy
 from .solving import described_batches, predictors_of
 
 # %% ../../nbs/07_training/12_linear_methods.ipynb #16356982
@@ -28,6 +30,22 @@ class _ByName(Method):
         if recipe.encoder.shuffle_positions:
             raise InputError("shuffle_positions needs a network whose spatial is pesa or fourier.")
         super().check(recipe)
+
+    def fit(
+        self,
+        model: Model,
+        sets: tuple[Windows, Windows],
+        compute: Compute,
+        is_trained: bool = False,
+        checkpoint: Path | None = None,
+        refit: bool = True,
+    ) -> list[Epoch]:
+        """Solve. A new listener's solution has weighed its start already, so it is always kept."""
+        history = []
+        if is_trained:
+            held_out = validation_feed(model.to(compute.device), sets[1], compute)
+            history.append(Epoch(0, 0, 0, math.nan, rank_accuracy(model, held_out, compute)))
+        return history + super().fit(model, sets, compute)
 
 # %% ../../nbs/07_training/12_linear_methods.ipynb #55a865fa
 class RidgeMethod(_ByName):

@@ -51,8 +51,9 @@ def gradient_epochs(
 def _solutions(model: Model, encoder: ClosedForm, feed: Feed) -> Iterator[Round]:
     if (settings := feed.windows.recipe.training).method != "plain":
         raise InputError("this encoder is not trained by gradients. Use --set method=plain.")
-    size = min(settings.batch_size, 128)
-    batches = map(feed.batch, progress(list(chunks(len(feed), size)), "Solving", "batch"))
+    size, order = min(settings.batch_size, 128), np.argsort(feed.segments, kind="stable")
+    rows = [order[some] for some in chunks(len(feed), size)]  # repeats of a segment stay together
+    batches = map(feed.batch, progress(rows, "Solving", "batch"))
     pairs = ((batch.brain.mT, model.target(batch.speech)[batch.labels]) for batch in batches)
     return (Round(1, math.nan) for _ in encoder.solutions(pairs))
 
