@@ -137,6 +137,8 @@ def plot_calibration(outcomes: Sequence[Outcome]) -> Figure:
 # %% ../../nbs/13_reports/00_plots.ipynb #83f29293
 def kept_epoch(history: Sequence[dict[str, Any]], earliest: int = 0) -> dict[str, Any]:
     """Return the entry that training kept: the first that validates best, from epoch `earliest` on."""
+    if len(history) == 2 and history[1]["loss"] is None:  # one solution, which weighed its start
+        return history[1]
     return max((e for e in history if e["epoch"] >= earliest), key=lambda e: e["validation"])
 
 
