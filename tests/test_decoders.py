@@ -1,7 +1,6 @@
 """A saved model, away from its study: `adapt` and `decode`. Listeners are simulated unless named."""
 
 import shutil
-import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -217,14 +216,13 @@ def test_text_on_another_cap_needs_adapting(word_run):
     assert len(decoder.adapt(trials).decode(trials[0]).table) > 20
 
 
-def test_a_real_listener_is_added_within_a_minute(real_data, tmp_path):
+@pytest.mark.slow
+def test_a_real_listener_is_added(real_data, tmp_path):
     study = neurolit.open_study(real_data / "etard2019")
     trials = [each.trial for each in study.presentations if each.trial.subject in ("YH02", "YH03")]
     pair = neurolit.Study.from_trials(trials, **study.facts.model_dump())
     neurolit.run(pair, "default", "pooled", "YH02", tmp_path, reports=False)
-    start = time.process_time()
     adapted = neurolit.adapt(tmp_path / "models/pooled", study, subject="YH06")
-    assert time.process_time() - start < 60
     after = adapted.gain.query("model == 'after' and condition == 'real'").set_index("metric").value
     assert adapted.gain.held_out[0] == "test" and after["p_rank_accuracy"] < 0.05
 

@@ -5,6 +5,8 @@ import pytest
 
 import neurolit
 
+pytestmark = pytest.mark.slow
+
 NEWCOMERS = ["05", "06"]
 SPEECH_MODEL = {"target": "wav2vec2", "wav2vec2_model": "facebook/wav2vec2-base-960h"}
 SPEECH_MODEL |= {"rate": 50}  # at one rate, both recipes share the cached targets

@@ -160,6 +160,7 @@ def test_an_electrode_lands_alike_from_any_source(vendor, real_data):
         assert not header.notes and np.median(distances) < 0.2 and distances.max() < 0.4
 
 
+@pytest.mark.slow
 def test_align_flags_a_moved_onset_in_real_eeg(real_data, tmp_path):
     manifest = read_manifest(real_data / "etard2019/manifest.toml")
     delays = np.resize([0, 0, 1, 0, 0], len(manifest.trials))
@@ -177,6 +178,7 @@ def test_align_flags_a_moved_onset_in_real_eeg(real_data, tmp_path):
     assert row.verdict == "off" and row.onset == pytest.approx(4, abs=0.04)
 
 
+@pytest.mark.slow
 def test_ica_removes_only_the_eyes_from_real_eeg(real_data):
     study = Study(read_manifest(real_data / "etard2019/manifest.toml"))
     for presentation in study.presentations[::4]:
