@@ -21,7 +21,7 @@ from ..features.targets import make_unit_features
 from ..search.text_search import BeamSearch
 from ..search.vocabulary import Vocabulary
 from ..search.weighing import fit_weights, log_odds, log_probabilities
-from ..search.word_search import WordSearch
+from ..search.word_search import CONTEXT_START, WordSearch
 
 # %% ../../nbs/15_bench/09_bench_search.ipynb #444dc5ce
 def _planted(heard: Array, size: int, strength: float, rng: np.random.Generator) -> Array:
@@ -37,7 +37,7 @@ def _ours(search: WordSearch, scores: Array, known: Array) -> Array:
     prior, count = np.log(search.vocabulary.frequencies), len(known)
     odds = log_odds([prior, scores], fit_weights([prior, scores[:count]], known, [1, 1, 0]))
     fitted, tested = (search.terms_in_context(each, 8) for each in (odds[:count], odds[count:]))
-    return np.exp(log_probabilities(log_odds(tested, fit_weights(fitted, known, [1, 0.5, 0.5, 0]))))
+    return np.exp(log_probabilities(log_odds(tested, fit_weights(fitted, known, CONTEXT_START))))
 
 
 def _papers(search: BeamSearch, scores: Array) -> Array:

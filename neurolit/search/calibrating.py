@@ -22,6 +22,7 @@ from .timelines import predict_timeline
 from .weighing import fit_weights, log_odds, log_probabilities
 from .word_evidence import Slots, expected_timing, fit_pairs, measure_pairs
 from neurolit.search.word_search import (
+    CONTEXT_START,
     Calibration,
     Reader,
     Readout,
@@ -138,7 +139,7 @@ def _first_stage(calibrator: Calibrator, model: Model) -> tuple[Reader, dict[str
         alone, in_context = (fit_pairs(known, validation[times], width) for width in widths)
         readouts[times] = Readout(alone, in_context, expected_timing(known, lexicon))
     return Reader(
-        timer, readouts, {}, {}, np.array([1.0, 0, 0, 0]), np.array([1.0, 0, 0])
+        timer, readouts, {}, {}, np.array(CONTEXT_START), np.array([1.0, 0, 0])
     ), validation
 
 # %% ../../nbs/08_search/13_calibrating.ipynb #63c419bc
@@ -167,7 +168,7 @@ def _later_stages(calibrator: Calibrator, model: Model, reader: Reader, slots: S
     slots = slots[np.concatenate(runs[:: -(-len(runs) // 4)])]
     odds = log_odds(calibrator.terms(readout, calibration.alone, slots), calibration.weights)
     terms = search.terms_in_context(odds, 8)
-    context = fit_weights(terms, slots.heard, [1, 0.5, 0.5, 0])
+    context = fit_weights(terms, slots.heard, CONTEXT_START)
     logs = log_probabilities(log_odds(terms, context))
     best, terms = search.terms_rescored(model, readout, calibration, slots, logs)
     is_heard = best == slots.heard[:, None]
