@@ -116,7 +116,10 @@ and they walked up the hill together, and they were still talking about it when 
 day I was not allowed to leave the house. I was winding the clocks on the stairs when I heard a noise that
 I did not know, and all the birds in the town went up into the air. People ran out into the street. The
 little door in the tower had opened, and the horse was walking round in the sun. The paint was still wet.
-It was white at the front and brown at the back. I have been to many places since that summer, and the
+It was white at the front and brown at the back. That evening there were three of us at supper, and in the
+morning the old man sat down in the second chair as if he had only been out for a walk. When my mother came
+to take me home, I asked her if I could stay a little longer, and she said that I could.
+I have been to many places since that summer, and the
 shop is mine now, but I still stop work at noon every day and go to the window to watch it come out.
 """
 CHAPTERS = [split_text(chapter, "word") for chapter in _TEXT.split("\n\n")]

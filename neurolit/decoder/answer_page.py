@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..evaluation.shading import shaded_word
 from ..readers.units import HAN
 from ..search.passages import LEVEL
 
@@ -99,14 +100,16 @@ def timeline(trial: Any, passages: Sequence[Any], evidence: pd.DataFrame) -> str
         f'<figure><svg width="100%" height="144" {about}>{"".join(shapes)}</svg>{caption}</figure>'
     )
 
-# %% ../../nbs/11_decoder/12_answer_page.ipynb #46ca04f8
+# %% ../../nbs/11_decoder/12_answer_page.ipynb #b80052a0
 def _words(text: pd.DataFrame) -> str:
     if text.empty:
         return ""
     times, units, lines = text.recording_onset.to_numpy(), text.unit.to_numpy(str), []
     starts = np.unique((times - times[0]) // 30, return_index=True)[1]
-    for start, own in zip(starts, np.split(units, starts[1:]), strict=True):
-        line = escape(re.sub(f"(?<={HAN}) (?={HAN})", "", " ".join(own)))
+    for start, stop in zip(starts, [*starts[1:], None], strict=True):
+        line = escape(re.sub(f"(?<={HAN}) (?={HAN})", "", " ".join(units[start:stop])))
+        if "probability" in text:
+            line = " ".join(map(shaded_word, text.iloc[start:stop].itertuples()))
         lines.append(f'<p><time>{clock(times[start], 0)}</time><span dir="auto">{line}</span></p>')
     state = ' open=""' * (len(text) <= 500)
     return f"<details{state}><summary>{len(text):,} words</summary>{''.join(lines)}</details>"
@@ -164,7 +167,7 @@ def text_sections(text: pd.DataFrame) -> Iterator[str]:
     """Yield the HTML of each trial's decoded text, and then how to read it."""
     for own in _by_trial(text).values():
         yield _heading(next(own.itertuples())) + _words(own)
-    yield _TEXT_HELP
+    yield _SHADED_HELP if "probability" in text else _TEXT_HELP
 
 # %% ../../nbs/11_decoder/12_answer_page.ipynb #5a5ead1b
 _LOCATED_HELP = f"""<h2>How to read this</h2>
@@ -185,6 +188,11 @@ _TEXT_HELP = """<h2>How to read this</h2>
 <p>These words were decoded from the brain signal, with no candidates. They have no p-value, and
 <b>pure noise also gives fluent text</b>. Judge the decoder by a run on labelled recordings,
 against its controls.</p>"""
+
+_SHADED_HELP = """<h2>How to read this</h2>
+<p>These words were decoded from the brain signal, with no candidates. <b>The darker a word, the more
+probable it is</b>; point at one for its runners-up. The probabilities hold for recordings like those
+that the model was validated on, and are too high for a much noisier one.</p>"""
 
 # %% ../../nbs/11_decoder/12_answer_page.ipynb #4a629f77
 _STYLE = """
