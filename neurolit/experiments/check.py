@@ -52,7 +52,7 @@ def _usable_study(
 
 # %% ../../nbs/12_experiments/02_check.ipynb #ade6a5b3
 def _suitable_recipe(study: Study, default: Recipe, overrides: Mapping[str, Any] | None) -> Recipe:
-    for name in dict.fromkeys(["default", *builtin_recipes()]):
+    for name in dict.fromkeys(["default", "text", *builtin_recipes()]):
         with suppress(InputError):
             resolve_target(study, recipe := load_recipe(name, overrides))
             return recipe

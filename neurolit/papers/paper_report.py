@@ -78,7 +78,7 @@ def summarise_arms(
     return table.reindex(order).dropna(subset="mean").reset_index()
 
 
-_CONTROLS = ("shifted", "noise", "random-score", "mismatched", "timing-only")
+_CONTROLS = ("shifted", "noise", "random-score", "mismatched", "timing-only", "sound-only")
 
 
 def _score_cells(row: pd.Series, spread: str) -> dict[str, str]:

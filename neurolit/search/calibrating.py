@@ -130,8 +130,8 @@ def _first_stage(calibrator: Calibrator, model: Model) -> tuple[Reader, dict[str
     prepared, lexicon = calibrator.prepared, calibrator.search.lexicon
     sets = training_sets(prepared.windows, model.blueprint.listeners)
     lessons = [_lessons(model, prepared, each, calibrator.compute) for each in sets]
-    pairs = ([(each.stream, each.text.onsets) for each in some] for some in lessons)
-    timer, readouts = fit_timer(*pairs, model.shape.rate), {}
+    pairs = [[(each.stream, each.text.onsets) for each in some] for some in lessons]
+    timer, readouts = fit_timer(pairs[0], pairs[1], model.shape.rate), {}
     training, validation = (calibrator.slots(model, each, timer) for each in lessons)
     for times, slots in training.items():
         known = slots[slots.heard >= 0]

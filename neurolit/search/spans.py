@@ -12,8 +12,10 @@ from ..core.cache import Array
 
 # %% ../../nbs/08_search/08_spans.ipynb #3b817a68
 def _most_overlapping(spans: tuple[Array, Array], others: tuple[Array, Array]) -> Array:
-    near = np.searchsorted(others[0], spans[0])[:, None] + [0, -1, 1, -2, 2, 3]
-    near = near.clip(0, len(others[0]) - 1)
+    steps = np.array([0, -1, 1, -2, 2, 3])
+    near: Array = (np.searchsorted(others[0], spans[0])[:, None] + steps).clip(
+        0, len(others[0]) - 1
+    )
     starts = np.maximum(spans[0][:, None], others[0][near])
     overlaps = np.minimum(spans[1][:, None], others[1][near]) - starts
     return np.where(overlaps.max(axis=1) > 0, near[range(len(near)), overlaps.argmax(axis=1)], -1)
