@@ -21,7 +21,7 @@ import numpy as np
 from filelock import FileLock
 from numpy.typing import NDArray
 
-from .files import atomic, require_file, write_text
+from .files import atomic_file, require_file, write_text
 from .settings import load_settings
 
 # %% ../../nbs/01_core/04_cache.ipynb #faba6af9
@@ -98,8 +98,8 @@ def cached_array(
         with suppress(*_NOT_WHOLE):  # another process may have made it meanwhile
             return load()
         array, description = compute()
-        with atomic(array_path) as draft:
-            np.save(draft, np.ascontiguousarray(array))
+        with atomic_file(array_path) as file:
+            np.save(file, np.ascontiguousarray(array))
         write_text(description_path, json.dumps(description))
         return load()
 

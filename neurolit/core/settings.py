@@ -9,6 +9,7 @@ __all__ = ['Settings', 'load_settings']
 import configparser
 import os
 from dataclasses import dataclass, field, fields
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -31,17 +32,25 @@ class Settings:
     sbatch: str = ""  # options for each SLURM job
 
 # %% ../../nbs/01_core/02_settings.ipynb #82caaf6a
-def _nearest_section() -> tuple[Path, dict[str, str]]:
-    for folder in (Path.cwd(), *Path.cwd().parents):
-        path = folder / "settings.ini"
-        if path.is_file() and b"[neurolit]" in path.read_bytes():
-            parser = configparser.ConfigParser(interpolation=None)
-            try:
-                parser.read_string(read_text(path))
-                return path, dict(parser.items("neurolit"))
-            except configparser.Error as error:
-                raise InputError(f"{path}: {error}") from None
-    return Path.cwd() / "settings.ini", {}
+@lru_cache(8)
+def _places(folder: str) -> list[Path]:
+    return [each / "settings.ini" for each in (Path(folder), *Path(folder).parents)]
+
+
+def _nearest_file(folder: str) -> tuple[Path, bytes]:
+    for path in _places(folder):
+        if path.is_file() and b"[neurolit]" in (content := path.read_bytes()):
+            return path, content
+    return _places(folder)[0], b""
+
+
+def _section(path: Path) -> dict[str, str]:
+    parser = configparser.ConfigParser(interpolation=None)
+    try:
+        parser.read_string(read_text(path))
+        return dict(parser.items("neurolit"))
+    except configparser.Error as error:
+        raise InputError(f"{path}: {error}") from None
 
 
 def _parse(key: str, text: str, start: Path, place: str) -> Path | str | int:
@@ -53,18 +62,26 @@ def _parse(key: str, text: str, start: Path, place: str) -> Path | str | int:
         return int(text)
     return start / Path(text).expanduser() if key.endswith("_dir") else text
 
+# %% ../../nbs/01_core/02_settings.ipynb #3cce2473
+_VARIABLES = [f"NEUROLIT_{key.name.upper()}" for key in fields(Settings)]
+_VARIABLES += ["HOME", "USERPROFILE", "XDG_CACHE_HOME"]
 
-def load_settings() -> Settings:
-    """Read the settings that apply in the working folder."""
-    path, section = _nearest_section()
-    keys = [key.name for key in fields(Settings)]
+
+@lru_cache(8)
+def _settings(folder: str, path: Path, content: bytes, *environment: str | None) -> Settings:
+    section, keys = _section(path) if content else {}, [key.name for key in fields(Settings)]
     if wrong := [key for key in section if key not in keys]:
         raise InputError(*(f"{path}: {unknown('setting', key, keys)}" for key in wrong))
     values: dict[str, Any] = {}
-    for key in keys:
-        override = os.environ.get(f"NEUROLIT_{key.upper()}")
+    for key, override in zip(keys, environment, strict=False):
         if text := override or section.get(key):
-            start = Path.cwd() if override else path.parent
+            start = Path(folder) if override else path.parent
             place = f"NEUROLIT_{key.upper()}" if override else f"{path}: {key}"
             values[key] = _parse(key, text, start, place)
     return Settings(**values)
+
+
+def load_settings() -> Settings:
+    """Read the settings that apply in the working folder."""
+    folder = str(Path.cwd())
+    return _settings(folder, *_nearest_file(folder), *map(os.environ.get, _VARIABLES))

@@ -97,7 +97,7 @@ def _faults(trial: Trial) -> list[str]:
         "features_rate must lie between 1 and 200000 Hz.": rate is None or 1 <= rate <= 200_000,
     }
     if trial.split not in ("", *SPLITS):
-        rules[unknown("split", trial.split, SPLITS)] = False
+        rules[unknown("split", str(trial.split), SPLITS)] = False
     return [message for message, holds in rules.items() if not holds]
 
 # %% ../../nbs/03_data/00_manifest.ipynb #b82a6ee5

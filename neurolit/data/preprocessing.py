@@ -334,7 +334,7 @@ def _compute(pool: Pool, settings: Preprocessing) -> tuple[Array, dict[str, Any]
 
 def _clean_pool(pool: Pool, settings: Preprocessing) -> dict[Take, Cleaned]:
     members = [[t.content, t.excluded, t.line, t.sign] for t in pool.takes + pool.lenders]
-    key = [4, members, len(pool.takes), settings.model_dump(exclude={"delay"})]
+    key = [5, members, len(pool.takes), settings.model_dump(exclude={"delay"})]
     rest, saved = cached_array("recordings", key, lambda: _compute(pool, settings))
     cleaned = {}
     for take, (samples, picks, bad_spans, record) in zip(pool.takes, saved["files"], strict=True):

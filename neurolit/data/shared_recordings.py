@@ -167,6 +167,12 @@ def _in_common(early: Presentation, late: Presentation, copy: Match) -> Overlap:
     return Overlap(early.stimulus.name, late.stimulus.name, *here, *there)
 
 
+def _is_in_trial(trials: Sequence[Presentation], start: int, stop: int) -> bool:
+    """Say whether a trial holds over 2 s of these frames. The ends of a match are no more exact."""
+    ends = np.array([each.recorded_at(np.array([each.start, each.stop])) for each in trials])
+    return bool(np.diff(ends.clip(start / SKETCH_RATE, stop / SKETCH_RATE)).sum() > 2)
+
+
 def shared_samples(presentations: Sequence[Presentation]) -> tuple[list[str], list[Overlap]]:
     """Return the problems of trials that share samples, and the overlaps that a split can mend."""
     by_samples, overlaps = defaultdict(list), []
@@ -177,9 +183,11 @@ def shared_samples(presentations: Sequence[Presentation]) -> tuple[list[str], li
     for copy in find_copies([group[0].recording for group in groups]):
         ones, others = groups[copy.first], groups[copy.second]
         if ones[0].trial.subject != others[0].trial.subject:
-            problems.append(
-                f"{_same_recording(ones[0], others[0])}, or a copy. Remove the wrong row."
-            )
+            there = copy.start + copy.shift, copy.stop + copy.shift
+            if _is_in_trial(ones, copy.start, copy.stop) or _is_in_trial(others, *there):
+                problems.append(
+                    f"{_same_recording(ones[0], others[0])}, or a copy. Remove the wrong row."
+                )
             continue
         for early, late in product(ones, others):
             overlap = _in_common(early, late, copy)

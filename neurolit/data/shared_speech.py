@@ -9,13 +9,16 @@ __all__ = ['PHRASE', 'LONG_RUN', 'Overlap', 'phrases', 'common_runs', 'find_over
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
-from ..core.cache import cached_json, digest
-from .fingerprints import find_matches
+from ..core.cache import Array, cached_json, digest
+from .fingerprints import Match, find_matches, suggest_overlaps
 from .stimuli import PROFILE_RATE, Stimulus
+from ..readers.ready_features import read_features
+from ..readers.sound import AUDIO_RATE, read_audio
 
 # %% ../../nbs/03_data/06_shared_speech.ipynb #9b6d60ef
 class Overlap(NamedTuple):
@@ -41,11 +44,60 @@ class Overlap(NamedTuple):
 _Found = tuple[int, int, float, float, float, float]  # an overlap between stimuli, by their indices
 
 
+def _are_steps(stimulus: Stimulus, start: float, stop: float) -> bool:
+    if stimulus.features is None:
+        return False
+    rows = slice(*(round(second * stimulus.features_rate) for second in (start, stop)))
+    values = read_features(stimulus.features)[rows].mean(axis=1)
+    return len(np.unique(values)) < min(25, len(values) / 2)
+
+
 def _by_sound(stimuli: Sequence[Stimulus]) -> Iterator[_Found]:
     owners = [index for index, each in enumerate(stimuli) for _ in each.traces]
     for match in find_matches([trace for each in stimuli for trace in each.traces], owners):
         start, stop, shift = (frames / PROFILE_RATE for frames in match[2:])
-        yield owners[match.first], owners[match.second], start, stop, start + shift, stop + shift
+        first, second = owners[match.first], owners[match.second]
+        if stop - start >= 6 or not _are_steps(stimuli[first], start, stop):
+            yield first, second, start, stop, start + shift, stop + shift
+
+# %% ../../nbs/03_data/06_shared_speech.ipynb #80c7568b
+def _level(stimulus: Stimulus) -> tuple[Array, float]:
+    """Return the loudness over 10 ms, or else the mean of the features, and its rate."""
+    if stimulus.audio is None:
+        return read_features(stimulus.features).mean(axis=1, dtype=float), stimulus.features_rate
+    total, width = np.abs(read_audio(stimulus.audio)).cumsum(dtype=float), AUDIO_RATE // 100
+    return (total[width:] - total[:-width])[::4], AUDIO_RATE / 4
+
+
+def _is_exact(match: Match, one: Array, other: Array, rate: float) -> bool:
+    step = rate / PROFILE_RATE
+    start, reach = (
+        round((match.start + 5) * step),
+        int(step) + 1,
+    )  # a filter may have spoilt the ends
+    piece = one[start : round(min(match.stop - 5, match.start + 250) * step)]
+    if len(np.unique(piece)) < 25:
+        return False
+    there, piece = start + round(match.shift * step), piece - piece.mean()
+    for at in range(max(there - reach, 0), min(there + reach, len(other) - len(piece)) + 1):
+        twin = other[at : at + len(piece)] - other[at : at + len(piece)].mean()
+        if piece @ twin > 0.9995 * ((piece @ piece) * (twin @ twin)) ** 0.5:
+            return True
+    return False
+
+# %% ../../nbs/03_data/06_shared_speech.ipynb #72392b2f
+def _by_ends(stimuli: Sequence[Stimulus]) -> Iterator[_Found]:
+    owners = [index for index, each in enumerate(stimuli) if each.traces]
+    level = lru_cache(4)(lambda index: _level(stimuli[index]))
+    for match in suggest_overlaps([stimuli[index].traces[-1] for index in owners]):
+        first, second = owners[match.first], owners[match.second]
+        inner = np.arange(match.start + 15, match.stop - 15)  # a profile is bent near its ends
+        a, b = stimuli[first].profile[inner], stimuli[second].profile[inner + match.shift]
+        if a @ b > 0.9 * ((a @ a) * (b @ b)) ** 0.5:  # spares reading most files
+            (one, rate), (other, other_rate) = level(first), level(second)
+            if rate == other_rate and _is_exact(match, one, other, rate):
+                start, stop, shift = (frames / PROFILE_RATE for frames in match[2:])
+                yield first, second, start, stop, start + shift, stop + shift
 
 # %% ../../nbs/03_data/06_shared_speech.ipynb #327b21ba
 PHRASE, LONG_RUN = 5, 30  # words
@@ -95,12 +147,12 @@ def find_overlaps(stimuli: dict[str, Stimulus]) -> list[Overlap]:
 
     def search() -> list[_Found]:
         kept = defaultdict[tuple[int, int], list[_Found]](list)
-        for new in [*_by_sound(each), *_by_words(each)]:
+        for new in [*_by_sound(each), *_by_ends(each), *_by_words(each)]:
             if not any(np.allclose(new, old, atol=0.5) for old in kept[new[:2]]):
                 kept[new[:2]].append(new)
         return [found for pair in sorted(kept) for found in kept[pair]]
 
-    found = cached_json("overlaps", [1, [stimulus.content for stimulus in each]], search)
+    found = cached_json("overlaps", [2, [stimulus.content for stimulus in each]], search)
     return [Overlap(names[first], names[second], *times) for first, second, *times in found]
 
 # %% ../../nbs/03_data/06_shared_speech.ipynb #47c9fc48

@@ -8,7 +8,7 @@ __all__ = ['Spans', 'within', 'read_chunks', 'Signal', 'read_signal']
 # %% ../../nbs/03_data/13_signals.ipynb #34b732e6
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, pairwise
 
 import numpy as np
 
@@ -38,22 +38,34 @@ def _bridge(values: Array, missing: Array, before: float) -> None:
     places, levels = np.append(-1, known), np.append(before, values[known])
     values[missing] = np.interp(np.flatnonzero(missing), places, levels)
 
+# %% ../../nbs/03_data/13_signals.ipynb #45ad2025
+def _levelled(chunks: Iterator[Array], cuts: Sequence[float], rate: float) -> Iterator[Array]:
+    """Pass chunks of shape (time, channels) on, without the jumps at `cuts`, in seconds."""
+    firsts = np.ceil(np.multiply(cuts, rate) - 0.25).astype(int)  # EEGLAB cuts between two samples
+    width, seen, recent, shift = max(round(0.1 * rate), 1), 0, None, 0.0
+    for chunk in chunks:
+        inside = set(firsts[(firsts >= seen) & (firsts < seen + len(chunk))] - seen)
+        for start, stop in pairwise(sorted({0, *inside, len(chunk)})):
+            piece = chunk[start:stop]
+            if start in inside and recent is not None:
+                shift = np.median(recent, axis=0) - np.median(piece[:width], axis=0)
+            piece += shift
+            recent = piece[-width:].copy()
+        seen += len(chunk)
+        yield chunk
+
 # %% ../../nbs/03_data/13_signals.ipynb #d34de657
 _CHUNK_VALUES = 2**20
 Spans = list[list[float]]
 
 
-def read_chunks(
+def _bridged(
     recording: Recording,
     picks: list[int],
     step: int,
-    gaps: list[Spans] | None = None,
-    flats: Sequence[Spans] = (),
+    gaps: list[Spans] | None,
+    flats: Sequence[Spans],
 ) -> Iterator[Array]:
-    """Yield bridged chunks of shape (`step`, channels), and note each channel's NaN runs in `gaps`.
-
-    `flats` are further spans to bridge, for each channel.
-    """
     raw, header, before = recording.open(), recording.header, None
     zero = np.full(len(picks), np.nan)
     for start in range(0, raw.n_times, step):
@@ -75,6 +87,21 @@ def read_chunks(
                 gaps[channel] += ((start + _runs(lost)) / header.rate).tolist()
         before = chunk[:, -1].copy()
         yield chunk.T
+
+# %% ../../nbs/03_data/13_signals.ipynb #0934ea03
+def read_chunks(
+    recording: Recording,
+    picks: list[int],
+    step: int,
+    gaps: list[Spans] | None = None,
+    flats: Sequence[Spans] = (),
+) -> Iterator[Array]:
+    """Yield bridged chunks of shape (`step`, channels), and note each channel's NaN runs in `gaps`.
+
+    `flats` are further spans to bridge, for each channel.
+    """
+    chunks, header = _bridged(recording, picks, step, gaps, flats), recording.header
+    return _levelled(chunks, header.cuts, header.rate) if header.cuts else chunks
 
 # %% ../../nbs/03_data/13_signals.ipynb #7def29f3
 _GLIMPSE, _FLAT = 0.04, 0.5  # seconds

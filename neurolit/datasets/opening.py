@@ -13,7 +13,7 @@ from pathlib import Path
 from ..core.errors import InputError, unknown
 from ..core.files import read_text, read_toml
 from ..data.joined import Joined
-from ..data.manifest import Manifest
+from ..data.manifest import Manifest, Trial
 from ..data.manifest_files import Reads, read_manifest
 from ..data.study import Study
 from .cnd import listener_files
@@ -74,7 +74,7 @@ def open_manifest(
     return read_manifest(path, root, reads)
 
 # %% ../../nbs/04_datasets/16_opening.ipynb #2387d9dc
-Manifests = str | Path | Study | Sequence[str | Path | Study]
+Manifests = str | Path | Study | Sequence[str | Path | Study] | Sequence[Trial]
 
 
 def open_study(manifest: Manifests, root: str | Path | None = None) -> Study:
@@ -84,7 +84,7 @@ def open_study(manifest: Manifests, root: str | Path | None = None) -> Study:
     ----------
     manifest
         A manifest file, a built-in name or a BIDS or CND folder. A `Study` is returned as it is.
-        A list of several is joined into one study.
+        A list of several is joined into one study. So is a list of `Trial`s.
     root
         The folder of the data. By default, a trial table's paths start from the manifest's folder,
         and a built-in data set lies under its name in the data folder.
@@ -97,7 +97,10 @@ def open_study(manifest: Manifests, root: str | Path | None = None) -> Study:
         return manifest
     if isinstance(manifest, str | Path):
         return Study(open_manifest(manifest, root))
-    if not (studies := [open_study(each, root) for each in manifest]):
+    trials = [each for each in manifest if isinstance(each, Trial)]
+    studies = [open_study(each, root) for each in manifest if not isinstance(each, Trial)]
+    studies += [Study.from_trials(trials)] if trials else []
+    if not studies:
         raise InputError("the list of manifests is empty. Name at least one.")
     return Joined(studies) if len(studies) > 1 else studies[0]
 

@@ -49,7 +49,7 @@ class CandidateSpeech:
 
 # %% ../../nbs/11_decoder/12_candidates.ipynb #6d11a994
 def describe_candidates(
-    decoder: DecoderState, manifest: Manifest, notes: list[str]
+    decoder: DecoderState, manifest: Manifest, notes: list[str], needs_window: bool = True
 ) -> CandidateSpeech:
     """Check the speech of `manifest` against the decoder, and compute its targets."""
     blueprint, language = decoder.model.blueprint, decoder.origin.language
@@ -58,7 +58,7 @@ def describe_candidates(
         study.facts = study.facts.model_copy(update={"language": language})
     check_speech(study, blueprint, decoder.origin)
     layout = Layout(study, blueprint.recipe, study.parts)
-    if layout.segments.empty:
+    if needs_window and layout.segments.empty:
         window = blueprint.recipe.segments.window
         raise InputError(f"no candidate in {study.name} lasts {window:g} s, the model's window.")
     targets = target_of(layout.recipe.target).compute(layout, saved_vectors(decoder)).targets

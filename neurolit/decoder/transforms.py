@@ -6,20 +6,24 @@
 __all__ = ['transform_recording', 'embed_speech']
 
 # %% ../../nbs/11_decoder/14_transforms.ipynb #0f1227b2
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ..core.cache import Array
 from ..core.device import choose_compute
-from ..core.errors import InputError
+from ..core.errors import InputError, unknown
+from ..core.progress import log
 from ..data.manifest import Facts, Manifest, Trial, parse_facts
 from ..data.unlabelled import WholeRecordings
+from ..datasets.loose_files import SOUNDS
 from .candidates import describe_candidates
 from .identity import model_for
 from .new_data import open_trials, windows_for
 from .state import DecoderState
 from ..features.targets import target_of
+from ..readers.tables import split_key
 from ..search.streams import Stream, brain_stream, speech_stream
 
 # %% ../../nbs/11_decoder/14_transforms.ipynb #2bed85a5
@@ -43,9 +47,11 @@ def transform_recording(
     """Return the stream of a whole recording. `facts` are a manifest's keys."""
     origin, compute = decoder.origin, choose_compute(decoder.recipe.training.precision)
     subject = subject or (next(iter(origin.people)) if decoder.is_specialised else None)
-    trial = Trial(subject or "the listener", _as_raw(recording, info))
+    trial = Trial(subject or "the listener", _as_raw(recording, info), onset="seconds:0")
     manifest = Manifest(parse_facts(facts, "transform"), (trial,))
     study, found = open_trials(manifest, WholeRecordings, origin, "id" if subject else "auto")
+    if subject and not found[subject].known_as:
+        log.warning("%s Taken for a new one.", unknown("listener", subject, origin.people))
     windows = windows_for(decoder.model, origin, study, study.parts)
     if not len(windows):
         seconds = decoder.recipe.segments.window
@@ -56,13 +62,31 @@ def transform_recording(
     return _timed(brain_stream(model, windows, 0, compute), decoder)
 
 # %% ../../nbs/11_decoder/14_transforms.ipynb #f68a748b
+_SOUND_RATE = 4000  # no speech can be heard at a lower one
+
+
+def _is_sound(speech: Any, rate: float | None) -> bool:
+    if isinstance(speech, str | Path):
+        return split_key(speech)[0].suffix.lower() in SOUNDS
+    if not rate or rate < _SOUND_RATE:
+        return False
+    values, size = np.ravel(np.asarray(speech, float), "F"), round(0.02 * rate)
+    means = values[: len(values) // size * size].reshape(-1, size).mean(axis=1)
+    return bool(means.var() < 0.02 * values.var())
+
+# %% ../../nbs/11_decoder/14_transforms.ipynb #fa8f6ab9
 def embed_speech(decoder: DecoderState, speech: Any, rate: float | None) -> Stream:
     """Return the stream of a sound, a transcript or ready features."""
     target = target_of(decoder.recipe.target)
     if isinstance(speech, tuple):
         speech, rate = speech
-    is_slow = rate is not None and rate < 4000  # no speech can be heard at such a rate
+    is_slow = rate is not None and rate < _SOUND_RATE
     column = target.fallback if target.fallback and is_slow else target.column
+    if column == "features" and _is_sound(speech, rate):
+        raise InputError(
+            "this is a sound, and the model was trained on ready features. Give features that are "
+            "made as its study's were, with their rate."
+        )
     if not rate and (column == "features" or isinstance(speech, np.ndarray)):
         raise InputError(f"this model takes {column}. Give their samples a second as rate=HZ.")
     is_samples = column == "audio" and isinstance(speech, np.ndarray)
@@ -70,6 +94,7 @@ def embed_speech(decoder: DecoderState, speech: Any, rate: float | None) -> Stre
     trial = Trial(
         "-", "-", "speech", features_rate=rate if column == "features" else None, **columns
     )
-    (described,) = describe_candidates(decoder, Manifest(Facts(), (trial,)), []).windows.targets
+    manifest = Manifest(Facts(), (trial,))
+    (described,) = describe_candidates(decoder, manifest, [], needs_window=False).windows.targets
     compute = choose_compute(decoder.recipe.training.precision)
     return _timed(speech_stream(decoder.model, described, compute), decoder)

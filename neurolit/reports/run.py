@@ -36,7 +36,7 @@ def _source(experiment: Experiment) -> dict[str, Any]:
         ("encoder", recipe.encoder.name),
         ("target", recipe.target.name),
     }
-    if is_registered or any(isinstance(each, Study) for each in several):
+    if is_registered or not all(isinstance(each, str | Path) for each in several):
         return {}
     names = [str(each) for each in several]
     return {"manifest": names if len(names) > 1 else names[0], "root": str(root or "")}
