@@ -12,6 +12,7 @@ import soundfile
 
 import neurolit
 from neurolit.cli.main import main
+from neurolit.decoder.shipped import train_eeg_envelope
 from neurolit.readers.transcripts import Transcript
 
 ROOT = Path(__file__).parents[1]
@@ -154,11 +155,13 @@ def test_decoding_into_a_folder_of_format_1_keeps_its_files(stories, tmp_path):
     assert set(pd.read_csv(kept)) < set(pd.read_csv(out / "matches.csv"))
 
 
+@pytest.mark.slow
 def test_the_example_page_is_what_its_command_finds(real_data):
     example, root = ROOT / "reports/examples/located", real_data / "etard2019"
     (recording,) = root.glob("eeg/*YH10_clean_3.set")
     options = {"candidates": example / "parts.csv", "root": root / "envelopes"}
-    found = neurolit.decode("eeg-envelope", recording, drop_channels="Sound", **options).passages
+    unseen = train_eeg_envelope(root, without=["YH10", "part3"])
+    found = neurolit.decode(unseen, recording, drop_channels="Sound", **options).passages
     raw = mne.io.read_raw(recording)
     (onset,) = raw.annotations.onset[raw.annotations.description == "storyBegin"]
     for passages in (found, pd.read_csv(example / "passages.csv")):

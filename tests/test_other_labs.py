@@ -1,7 +1,5 @@
 """The shipped decoder, and adapting to labs that a model has never seen."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import torch
@@ -9,7 +7,6 @@ from other_labs import LABS, gains, simulated_gains
 from scipy.signal import butter, hilbert, sosfiltfilt
 
 import neurolit
-from neurolit.data.manifest_files import read_manifest
 from neurolit.decoder.shipped import train_eeg_envelope
 from neurolit.readers.sound import read_audio
 
@@ -32,15 +29,16 @@ def test_real_speech_is_embedded_alike_as_sound_and_as_envelope(real_data):
 
 @pytest.mark.slow
 def test_the_shipped_decoder_is_what_its_command_makes(real_data):
-    shipped, made = neurolit.load_decoder("eeg-envelope"), train_eeg_envelope(real_data / "etard2019")
+    shipped, made = (
+        neurolit.load_decoder("eeg-envelope"),
+        train_eeg_envelope(real_data / "etard2019"),
+    )
     wholes = [
         each.model.target.filters.matrix @ each.model.encoder.linear.shared.double().T
         for each in (shipped, made)
     ]
     assert torch.dist(*wholes) < 0.02 * wholes[0].norm()
-    manifest = read_manifest(real_data / "etard2019/manifest.toml")
-    unseen = tuple(each for each in manifest.trials if each.subject not in shipped.origin.sources)
-    assert rank_accuracy(shipped.score(neurolit.Study(replace(manifest, trials=unseen)))) > 0.76
+    assert rank_accuracy(shipped.score(real_data / "dtu2018/all_test.toml")) > 0.72
 
 
 @pytest.mark.slow

@@ -55,6 +55,7 @@ def for_strangers(decoder: Decoder, credit: str) -> Decoder:
 # %% ../../nbs/11_decoder/16_shipped.ipynb #6a612e1c
 RECORDINGS = {
     "part1": ["YH02", "YH03", "YH06", "YH08", "YH09"],
+    "part3": [f"YH{number:02}" for number in (0, 1, 2, 3, 4, 6, 7, 9, 10, 11, 14)],
     "part4": ["YH01", "YH02", "YH06", "YH07", "YH08", "YH09"],
 }
 CREDIT = (
@@ -64,15 +65,14 @@ CREDIT = (
 
 # %% ../../nbs/11_decoder/16_shipped.ipynb #21812b7f
 def train_eeg_envelope(root: str | Path | None = None, without: Collection[str] = ()) -> Decoder:
-    """Train the shipped decoder from the copy of `etard2019` in `root`, `without` some listeners."""
+    """Train the shipped decoder from `etard2019` in `root`, `without` some listeners or parts."""
     manifest = open_manifest("etard2019", root)
     present = {(trial.stimulus, trial.subject): trial for trial in manifest.trials}
-    for subject in set(without) - set(ids := sorted({who for _, who in present})):
-        raise InputError(unknown("listener", subject, ids))
-    wanted = [
-        (part, who) for part, all_ in RECORDINGS.items() for who in all_ if who not in without
-    ]
+    for name in set(without) - (known := {each for pair in present for each in pair}):
+        raise InputError(unknown("listener or part", name, known))
+    pairs = [(part, who) for part, listeners in RECORDINGS.items() for who in listeners]
+    wanted = [pair for pair in pairs if set(pair).isdisjoint(without)]
     if lacking := [f"{part} of {who}" for part, who in wanted if (part, who) not in present]:
         raise InputError(f"etard2019 lacks {', '.join(lacking)}. Run `neurolit fetch etard2019`.")
-    study = Study(replace(manifest, trials=tuple(present[each] for each in wanted)))
-    return for_strangers(fit(study, "eeg-envelope"), CREDIT)
+    trials = tuple(replace(present[each], split="train") for each in wanted)
+    return for_strangers(fit(Study(replace(manifest, trials=trials)), "eeg-envelope"), CREDIT)
