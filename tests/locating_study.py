@@ -112,25 +112,26 @@ def whole():
 
 
 def excerpts():
-    """Excerpts that are cut from the recording before it is cleaned, and overlap by up to half."""
+    """Four excerpts of each length from each recording, cleaned by themselves or with all of it."""
     rows = []
     for subject, adapted in cases():
         decoder, raw, heard = decoder_for(subject, adapted), recording(subject), TESTS[subject]
-        speech = streams(decoder)
-        for seconds, count in {15: 4, 30: 4, 60: 4}.items():
-            for start in np.linspace(0, heard.stop - seconds, count).round():
-                first = round((heard.origin + start) * 100)
-                query = query_of(
-                    decoder, raw.get_data(None, first, first + seconds * 100), raw.info
-                )
-                library = make_library(speech, query)
-                best = next(
-                    e for e in scan(query, library) if e.stop - e.start == len(query.values)
-                )
-                is_right = abs(best.offset / RATE - start) <= 0.05
-                rows.append(("adapted" if adapted else "zero-shot", seconds, is_right))
-    table = pd.DataFrame(rows, columns=["model", "seconds", "right"])
-    print(table.groupby(["model", "seconds"]).right.agg(["mean", "size"]).round(2))
+        speech, stream = streams(decoder), decoder.transform(raw).values
+        for seconds in (15, 30, 60):
+            for start in np.linspace(0, heard.stop - seconds, 4).round():
+                first = round((heard.origin + start) * RATE)
+                alone = raw.get_data(None, 2 * first, 2 * first + seconds * 100)
+                queries = {
+                    "alone": query_of(decoder, alone, raw.info),
+                    "whole": make_query(stream[first : first + seconds * RATE], RATE),
+                }
+                for cleaned, query in queries.items():
+                    leads = scan(query, make_library(speech, query))
+                    best = next(e for e in leads if e.stop - e.start == len(query.values))
+                    is_right = abs(best.offset / RATE - start) <= 0.05
+                    rows.append((cleaned, "adapted" if adapted else "zero-shot", seconds, is_right))
+    table = pd.DataFrame(rows, columns=["cleaned", "model", "seconds", "right"])
+    print(table.groupby(["cleaned", "model", "seconds"]).right.agg(["mean", "size"]).round(2))
 
 
 def noise():
