@@ -6,7 +6,6 @@
 __all__ = ['placed', 'source_key', 'find_onsets', 'Presentation', 'line_up', 'end_marker_note']
 
 # %% ../../nbs/03_data/05_presentations.ipynb #7e829161
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -45,8 +44,6 @@ def _is_among(second: float, times: list[float]) -> bool:
 def _marked_second(trial: Trial, recording: Recording) -> float:
     """Return the second of the recording that a trial's `onset` stands for."""
     onset = trial.onset
-    if stated := re.fullmatch(r"(?i)seconds\s*:\s*(-?\d+\.?\d*)", str(onset)):
-        return float(stated[1])
     if (onset == 0 or isinstance(onset, int | WholeNumber)) and recording.epoch_count:
         if onset or recording.epoch_count > 1:
             raise InputError(

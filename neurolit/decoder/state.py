@@ -23,7 +23,7 @@ from ..core.ownership import Owner
 from ..core.progress import log
 from ..core.recipes import Recipe
 from .compatibility import name_kinds, takes_any_sensors
-from .origin import Origin, guess_origin
+from .origin import Origin, guess_origin, user_code
 from neurolit.decoder.saved_model import (
     MODEL_FORMAT,
     load_model,
@@ -226,4 +226,6 @@ def read_state(folder: str | Path) -> DecoderState:
         )
         gain = pd.read_csv(folder / "gain.csv") if (folder / "gain.csv").exists() else None
         passages = _read_passages(folder / "passages.csv")
+    for kind, _ in origin.user_code.items() - user_code(model.blueprint.recipe).items():
+        log.warning("The code of this model's %s has changed since it was trained.", kind)
     return DecoderState(model, origin, words, history, gain, passages)

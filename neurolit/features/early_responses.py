@@ -68,10 +68,12 @@ def _is_rough(z: Array, pattern: Array, sensors: Sensors) -> bool:
 # %% ../../nbs/05_features/12_early_responses.ipynb #edafff33
 def _stands_out(powers: Array, at: int, echo: float) -> bool:
     lag, after, peak = abs(LAGS_MS[at]), LAGS_MS - LAGS_MS[at], powers[at]
-    if peak < 15 or powers[np.abs(after) == 30].mean() > peak / 4:
+    if peak < 10 or powers[np.abs(after) == 30].mean() > peak / 4:
         return False
     elsewhere = (np.abs(after) >= 50) & (np.abs(after) <= 250)
     rest, near = powers[elsewhere].max(), powers[elsewhere & (after <= 70)].max()
+    if peak < 15:
+        return bool(lag <= 10 and rest < peak / 3)
     is_ahead = near < peak / 6 and rest < peak / 2 and echo < 0.4
     return bool((lag <= 40 and rest < peak / 6) or (lag <= 20 and (rest < 5 or is_ahead)))
 

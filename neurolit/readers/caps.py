@@ -49,6 +49,7 @@ def _biosemi_pins(labels: list[str], electrodes: list[str], montage: str) -> dic
     return dict(zip(_PINS, electrodes, strict=False)) if fits else {}
 
 
+@cache  # every file of a study is compared with the same caps
 def _number(label: str) -> str:
     return re.sub(r"^(?:E|EEG|CH)?[-_]?0*(\d+)$", r"\1", label)
 

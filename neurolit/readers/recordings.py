@@ -172,5 +172,7 @@ class Recording(Source):
         """Return the time of a trial's `onset`, from the first stored sample."""
         if not isinstance(onset, str):
             return float(onset)
+        if stated := re.fullmatch(r"(?i)seconds\s*:\s*(-?\d+\.?\d*)", onset):
+            return float(stated[1])
         find = partial(find_onset, onset=onset, read_triggers=lambda _: self._triggers)
         return float(self._read("onsets", [2, self.content, onset], find))
