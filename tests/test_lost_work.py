@@ -10,7 +10,7 @@ import pytest
 import neurolit
 from neurolit.core.plugins import REGISTERED
 from neurolit.experiments.scheduler import open_experiments
-from neurolit.reports import run as reports
+from neurolit.reports import rendering as reports
 
 RELEASED = Path(__file__).parent / "released"
 STUDY = RELEASED / "0.1.0/study"
@@ -51,8 +51,10 @@ def test_overwriting_deletes_the_runs_own_files_and_leaves_the_users_in_place(tm
     results = run(tmp_path, overwrite=True, seed=1)
 
     after = contents(tmp_path)
-    assert mine.items() <= after.items() and not set_aside(tmp_path)
-    assert set(after) - set(mine) == set(before) - {"scores/pooled-02.json"}
+    text = mine.pop("text.csv")  # a run has a table of this name too
+    assert mine.items() <= after.items() and set_aside(tmp_path) == {"text.csv": text}
+    own = {name for name in after if name not in mine and not name.startswith("set-aside")}
+    assert own == set(before) - {"scores/pooled-02.json"}
     assert set(results.table.subject) == {"01"} and set(results.table.seed) == {1}
 
 
