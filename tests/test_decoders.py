@@ -198,6 +198,27 @@ def test_a_word_model_decodes_alone_what_its_run_decoded(word_run, tmp_path):
         assert np.allclose(true_ranks(decode(model, rows, tmp_path).table, "01"), ranks, atol=1)
 
 
+@pytest.mark.parametrize("recipe", ["fusion", "text"])
+def test_fit_and_score_give_the_table_of_a_pooled_run_on_words(word_run, tmp_path, recipe):
+    trained = neurolit.load_decoder(word_run[1] / "transfer-01").recipe
+    settings = {"language_model": trained.target.language_model, "language_layer": 1}
+    if recipe == "fusion":
+        settings["word_vectors"] = str(STUDY / "vectors.txt")
+        settings |= NETWORK | {
+            "encoder": "compact",
+            "target": "w2v",
+            "beam_width": 1,
+            "tsss": False,
+        }
+    settings |= {"window": 1, "noise_draws": 1, "precision": "float32", "bertscore_model": ""}
+    results = neurolit.run(STUDY, recipe, "pooled", out=tmp_path, overrides=settings, reports=False)
+    decoder = neurolit.fit(STUDY, recipe, overrides=settings)
+    columns = ["subject", "condition", "metric", "value"]
+    pd.testing.assert_frame_equal(decoder.score(STUDY).table[columns], results.table[columns])
+    assert "timing-only" in set(results.table.condition)
+    assert decoder.embed(STUDY / "story03.tsv").values.any()
+
+
 def test_given_times_are_read_only_when_asked_for(word_run, tmp_path):
     model, rows = word_run[1] / "transfer-01", TEST[TEST.subject == "01"]
     spoken = pd.read_csv(STUDY / "story03.tsv", sep="\t")
