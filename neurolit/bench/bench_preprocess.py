@@ -15,6 +15,7 @@ from typing import Any
 
 import mne
 import numpy as np
+from scipy import fft
 from scipy.ndimage import maximum_filter1d
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.preprocessing import RobustScaler
@@ -29,7 +30,7 @@ from ..data.manifest import Trial
 from ..data.preprocessing import preprocess
 from ..data.resampling import resample
 from ..data.study import Study
-from ..simulation.listeners import eeg_cap, meg_helmet, power_law
+from ..simulation.listeners import eeg_cap, meg_helmet
 
 # %% ../../nbs/15_bench/03_bench_preprocess.ipynb #8ef1c740
 def _fields(info: Any, places: Array, moments: Array) -> Array:
@@ -49,6 +50,14 @@ def _fields(info: Any, places: Array, moments: Array) -> Array:
     return np.where(
         kinds == "grad", (reading_at(0.0084) - reading_at(-0.0084)) / 0.0168, reading_at(0)
     )
+
+
+def _pink(rng: np.random.Generator, count: int, samples: int, rate: float) -> Array:
+    spectrum = fft.rfft(rng.standard_normal((count, samples), np.float32))
+    waves = fft.irfft(
+        spectrum / np.sqrt(fft.rfftfreq(samples, 1 / rate) + 0.3).astype(np.float32), samples
+    )
+    return np.asarray(waves / waves.std(axis=1, keepdims=True))
 
 # %% ../../nbs/15_bench/03_bench_preprocess.ipynb #c0d71498
 def simulate_raw(info: Any, seconds: float, seed: int = 0, wire: float = 100) -> tuple[Any, Array]:
@@ -75,21 +84,17 @@ def simulate_raw(info: Any, seconds: float, seed: int = 0, wire: float = 100) ->
     eyes = [[-0.032, 0.075, -0.055], [0.032, 0.075, -0.055]]
     eye_moments = [[0, 0.5, 1], [0, 0.5, 1]] if is_eeg else [[1, 0, 0], [1, 0, 0]]
     fields = [brain, source(eyes, eye_moments, 12), source([[2, 1, 1]], [[1, 0, 1]], 5)]
-    waves: list[Any] = [
-        power_law(samples, 60, 1, rng, rate, knee=0.3).T,
-        [blinks],
-        [np.sin(2 * np.pi * 50 * times)],
-    ]
+    waves: list[Any] = [_pink(rng, 60, samples, rate), [blinks], [np.sin(2 * np.pi * 50 * times)]]
     if not is_eeg:
         fields += [
             source([[-3, 2, 1]], [[0, 1, 1]], 30),
             source([[0.07, 0.02, -0.09]], [[1, 1, 0]], wire),
         ]
-        waves += [power_law(samples, 2, 1, rng, rate, knee=0.3).T]
+        waves += [_pink(rng, 2, samples, rate)]
     data = np.hstack(fields).astype(np.float32) @ np.vstack(waves).astype(np.float32)
     data += (0.2 * size).astype(np.float32) * rng.standard_normal(data.shape, np.float32)
     data += 20 * size * rng.normal(size=size.shape)
-    eog = 2e-4 * blinks + 1e-5 * power_law(samples, 1, 1, rng, rate, knee=0.3).T
+    eog = 2e-4 * blinks + 1e-5 * _pink(rng, 1, samples, rate)
     lead = mne.io.RawArray(eog, mne.create_info(["EOG"], rate, "eog"))
     return mne.io.RawArray(data, info).add_channels([lead], force_update_info=True), np.r_[blinks]
 

@@ -119,7 +119,7 @@ def add_decode(command: ArgumentParser) -> None:
 
 _BENCHMARKS = (  # spelled out, since importing them would slow --help
     "startup, readers, preprocess, features, encoders, train, time-to-accuracy, retrieval, "
-    "locate, beam, text-metrics, reports or scale"
+    "locate, beam, search, text-metrics, reports or scale"
 )
 
 

@@ -91,7 +91,8 @@ def _has_blinks_shape(sources: Array) -> Array:
 
 def _lies_at_front(patterns: Array, positions: Array) -> Array:
     weights = patterns**4  # all but the strongest sensors count for little
-    return np.asarray(positions[:, 1] @ weights / weights.sum(axis=0) > 0.4)
+    peaks = positions[weights.argmax(axis=0), 1]  # a broad field beside it can drag the mean back
+    return np.asarray((positions[:, 1] @ weights / weights.sum(axis=0) > 0.4) | (peaks > 0.7))
 
 # %% ../../nbs/03_data/14_blinks.ipynb #4060a5c3
 def remove_blinks(

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..core.cache import Array
 from .metrics import METRICS, chance_interval, chance_levels
 from .significance import p_values
 from .text_scores import TEXT_METRICS, compare_texts, paired_p_value
@@ -65,15 +66,27 @@ def text_words(outcomes: list[Outcome]) -> pd.DataFrame:
         [pd.DataFrame(each["text"].get("words")) for each in outcomes], ignore_index=True
     )
 
-# %% ../../nbs/09_evaluation/07_aggregation.ipynb #1621053c
+# %% ../../nbs/09_evaluation/07_aggregation.ipynb #388f0360
+def _sign_flip_p_value(real: Array, control: Array) -> float:
+    from scipy.stats import permutation_test
+
+    differences = np.asarray(real, dtype=float) - np.asarray(control, dtype=float)
+    if len(differences) < 2:
+        return paired_p_value(real, control)
+    options = {"permutation_type": "samples", "alternative": "greater", "n_resamples": 2**15}
+    rng = np.random.default_rng(0)
+    return float(permutation_test((differences,), np.mean, batch=4096, rng=rng, **options).pvalue)
+
+# %% ../../nbs/09_evaluation/07_aggregation.ipynb #6592f32b
 def group_text(outcomes: list[Outcome]) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return the mean scores and the p-values, each by condition and metric."""
     windows = text_windows(outcomes)
     means = windows.groupby("condition", sort=False)[
         [m for m in TEXT_METRICS if m in windows]
     ].mean()
+    test = paired_p_value if "words" in outcomes[0]["text"] else _sign_flip_p_value
     p = pd.DataFrame(
-        {each: compare_texts(windows, "real", each) for each in means.index.drop("real")}
+        {each: compare_texts(windows, "real", each, test) for each in means.index.drop("real")}
     ).T
     if len(words := text_words(outcomes)):
         for metric in WORD_METRICS:

@@ -6,7 +6,7 @@
 __all__ = ['TEXT_METRICS', 'WINDOW', 'score_texts', 'paired_p_value', 'compare_texts']
 
 # %% ../../nbs/09_evaluation/05_text_scores.ipynb #a3b9b4d4
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -80,11 +80,16 @@ def paired_p_value(real: Array, control: Array | float) -> float:
     return max(float(stdtr(len(differences) - 1, -differences.mean() / error)), 1e-300)
 
 
-def compare_texts(scores: pd.DataFrame, real: str, control: str) -> dict[str, float]:
+def compare_texts(
+    scores: pd.DataFrame,
+    real: str,
+    control: str,
+    test: Callable[[Array, Array], float] = paired_p_value,
+) -> dict[str, float]:
     """Return each metric's p-value, from the rows of `score_texts` for one or more stories."""
     blocks = scores[scores["block"].astype(bool)]
     ours, theirs = (blocks[blocks["condition"] == name] for name in (real, control))
     if list(ours["heard"]) != list(theirs["heard"]):
         raise ValueError(f"{real!r} and {control!r} were not scored on the same windows")
     metrics = [metric for metric in TEXT_METRICS if metric in scores]
-    return {metric: paired_p_value(ours[metric], theirs[metric]) for metric in metrics}
+    return {metric: test(ours[metric], theirs[metric]) for metric in metrics}
