@@ -80,19 +80,17 @@ def text_table(
     assert decoder.words is not None
     (subject,), recipe = own.listeners, own.recipe
     listening, rate = Listening(decoder, subject, who.known_as, compute), recipe.preprocessing.rate
-    passages, tables = (
-        own.table.passage.unique().tolist(),
-        [],
-    )  # each trial is one part and one passage
+    passages = own.table.passage.unique().tolist()  # each trial is one part and one passage
+    streams, tables = listening.streams(own, passages), []
     if (times := recipe.text.times) == "predicted":
-        traces = listening.onset_traces(study, own, passages)
+        traces = listening.onset_traces(study, own, passages, streams)
         spans = [find_times(each, rate, decoder.words.pace) for each in traces]
     else:
         given = (part_units(study, study.parts[index], recipe) for index in passages)
         spans = [(each.onsets, each.offsets) for each in given]
-    for index, (onsets, offsets) in zip(passages, spans, strict=True):
+    for index, stream, (onsets, offsets) in zip(passages, streams, spans, strict=True):
         log.info("Decoding text: %s, %s", subject, study.parts[index].stimulus)
-        said = listening.read(search, listening.streams(own, [index])[0], (onsets, offsets), times)
+        said = listening.read(search, stream, (onsets, offsets), times)
         start = frames_of(study.parts[index], rate).start / rate
         where = place_rows(study.presentations[index], index, start + onsets)
         columns = {**where, "offset": np.round(start + offsets, 4), **unit_columns(said)}

@@ -61,11 +61,12 @@ class Listening:
         """Return the model's prediction for each of `passages`."""
         return [predict_timeline(self.model, windows, each, self.compute) for each in passages]
 
-    def onset_traces(self, study: Study, windows: Windows, passages: Sequence[int]) -> list[Array]:
-        """Return the predicted pulses of word onsets for each of `passages`."""
+    def onset_traces(
+        self, study: Study, windows: Windows, passages: Sequence[int], streams: Sequence[Array]
+    ) -> list[Array]:
+        """Return the predicted pulses of word onsets for `passages`, whose `streams` these are."""
         assert self.decoder.words is not None
         if reader := self.decoder.words.reader:
-            streams = self.streams(windows, passages)
             return [onset_trace(reader.timer, each, self.model.shape.rate) for each in streams]
         timer = model_for(self.decoder.words.timer(self.known_as), self.subject, None)
         timed = windows_for(timer, self.decoder.origin, study, list(windows.parts), [self.subject])

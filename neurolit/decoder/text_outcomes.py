@@ -151,7 +151,7 @@ def _own_evidence(
         given,
     )
     if times == "predicted":
-        traces = listening.onset_traces(prepared.plan.study, windows, passages)
+        traces = listening.onset_traces(prepared.plan.study, windows, passages, streams)
         real, other = (
             [find_times(trace, recipe.preprocessing.rate, words.pace) for trace in each]
             for each in (traces, half_away(traces))
